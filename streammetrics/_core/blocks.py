@@ -1,0 +1,99 @@
+"""Cutting a batch into blocks that stay in cache, and spreading them over threads."""
+
+import functools
+import itertools
+import math
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import numpy as np
+
+from streammetrics._core.batch import Batch, Block
+from streammetrics._core.convert import Array
+from streammetrics._core.layout import Layout, Shape
+
+T = TypeVar("T")
+Index = tuple[Any, ...]
+
+BLOCK_SAMPLES = 1 << 17
+BLOCK_ELEMENTS = 1 << 18
+DEVICE_BLOCK_ELEMENTS = 1 << 27
+# Together these bound the memory of an update: temporaries per thread, and results per wave.
+MAX_THREADS = 4
+WAVE = 8
+
+
+def scan(
+    layout: Layout,
+    batch: Batch,
+    arranged: tuple[Array, Array, Array | None],
+    measure: Callable[[Block], T],
+) -> Iterator[tuple[Index, T]]:
+    """`measure` of each block that is not empty, with the block's place in the batch, in order."""
+    y, p, weights = arranged
+    width = (p if layout.pred_rows else y).shape[-1] if layout.pred_rows or layout.true_rows else 1
+    if batch.xp is np:
+        samples = min(BLOCK_SAMPLES, BLOCK_ELEMENTS // width)
+    else:
+        samples = DEVICE_BLOCK_ELEMENTS // width
+
+    def run(index: Index) -> T | None:
+        block = layout.block(batch, y[index], p[index], None if weights is None else weights[index])
+        return measure(block) if block.size else None
+
+    places = cut(layout.positions(p), max(samples, 1))
+    threads = thread_count() if batch.xp is np and len(places) > 1 else 1
+    for start in range(0, len(places), WAVE):
+        wave = places[start : start + WAVE]
+        for index, result in zip(wave, _map(run, wave, threads), strict=True):
+            if result is not None:
+                yield index, result
+
+
+def cut(shape: Shape, samples: int) -> list[Index]:
+    """Indices that split `shape` into even parts of at most `samples` positions.
+
+    The parts depend on nothing else, so the number of threads cannot change a result.
+    """
+    if math.prod(shape) <= samples:
+        return [(...,)] if math.prod(shape) else []
+    axis = next(axis for axis in range(len(shape)) if math.prod(shape[axis + 1 :]) <= samples)
+    length = shape[axis]
+    parts = math.ceil(length / (samples // math.prod(shape[axis + 1 :])))
+    slices = [slice(length * i // parts, length * (i + 1) // parts) for i in range(parts)]
+    return list(itertools.product(*map(range, shape[:axis]), slices, [...]))
+
+
+def thread_count() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return max(1, min(cores or 1, int(asked) if asked.isdigit() else MAX_THREADS, MAX_THREADS))
+
+
+@functools.cache
+def _pool(process_id: int) -> ThreadPoolExecutor:
+    """One pool per process: a forked child does not inherit the threads of its parent's."""
+    return ThreadPoolExecutor(MAX_THREADS - 1, thread_name_prefix="streammetrics")
+
+
+def _map(run: Callable[[Index], T], places: Sequence[Index], threads: int) -> list[T]:
+    if threads == 1 or len(places) == 1:
+        return [run(index) for index in places]
+    results: dict[int, T] = {}
+    queue = iter(range(len(places)))
+
+    def work() -> None:
+        for number in queue:
+            results[number] = run(places[number])
+
+    helpers = [_pool(os.getpid()).submit(work) for _ in range(min(threads, len(places)) - 1)]
+    try:
+        work()
+    finally:
+        # No thread may still be reading the caller's arrays when the call ends.
+        errors = [helper.exception() for helper in helpers if not helper.cancel()]
+    for error in filter(None, errors):
+        raise error
+    return [results[number] for number in range(len(places))]

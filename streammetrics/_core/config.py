@@ -1,0 +1,145 @@
+"""Objects whose configuration is their attrs fields: checked, listed and rebuilt in one way."""
+
+import functools
+import inspect
+import re
+from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
+
+import attrs
+
+from streammetrics._core import serialization
+from streammetrics._core.errors import NO_ADVICE, Advice, InputError
+from streammetrics._core.options import CHECKS, Check, optional
+
+C = TypeVar("C", bound="Configured")
+
+
+def snake_case(name: str) -> str:
+    """Keras' spelling of a default name: `MeanIoU` gives `mean_io_u`."""
+    return re.sub("(?<=[a-z])(?=[A-Z])|(?<=.)(?=[A-Z][a-z])", "_", name.lstrip("_")).lower()
+
+
+def is_built_in(thing: Any) -> bool:
+    return getattr(thing, "__module__", "").startswith("streammetrics.")
+
+
+class Configured:
+    """The base of metrics, losses and wrappers."""
+
+    name: Any
+    _checks: ClassVar[dict[str, Check]] = {}
+    _fields_init: ClassVar[Any] = None
+    """The generated `__init__`. The arguments of any other are recorded for `get_config`."""
+    _common_arguments: ClassVar[tuple[str, ...]] = ("name",)
+    _advice: Advice = NO_ADVICE
+    _derived: ClassVar[tuple[str, ...]] = ()
+    """Attributes that `_prepare` works out from the configuration, and that are not pickled."""
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        self = super().__new__(cls)
+        if cls.__init__ is not cls._fields_init:
+            vars(self)["_init_arguments"] = args, kwargs
+        return self
+
+    def __attrs_post_init__(self) -> None:
+        """The set-up that both the generated and the hand-written `__init__` reach."""
+        self.name = self.name or snake_case(type(self).__name__)
+        try:
+            self._declare()
+            self._prepare()
+        except InputError as error:
+            raise self._blame(error) from None
+        vars(self)["_is_set_up"] = True
+
+    def _declare(self) -> None:
+        """Check the arguments against each other, and declare the state."""
+
+    def _prepare(self) -> None:
+        """Work out what every call needs. Runs again whenever an argument is reassigned."""
+
+    def __setattr__(self, attribute: str, value: Any) -> None:
+        check = self._checks.get(attribute)
+        if check is None:
+            object.__setattr__(self, attribute, value)
+            return
+        try:
+            object.__setattr__(self, attribute, check.apply(attribute.lstrip("_"), value))
+            if "_is_set_up" in vars(self):
+                vars(self).pop("_known_identity", None)
+                self._prepare()
+        except InputError as error:
+            raise error.blame(type(self).__name__) from None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key not in self._derived}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._prepare()
+
+    def _blame(self, error: InputError) -> ValueError:
+        return error.blame(f"{type(self).__name__} {self.name!r}", self._advice)
+
+    def _arguments(self) -> dict[str, Any]:
+        """What to call the class with to get an equal object."""
+        cls: Any = type(self)
+        if cls.__init__ is cls._fields_init:
+            return {field.alias: getattr(self, field.name) for field in attrs.fields(cls)}
+        args, kwargs = vars(self)["_init_arguments"]
+        signature = _signature(cls.__init__)
+        bound = signature.bind(self, *args, **kwargs)
+        bound.apply_defaults()
+        arguments: dict[str, Any] = {}
+        takes_any = False
+        for key, value in list(bound.arguments.items())[1:]:
+            kind = signature.parameters[key].kind
+            if kind is inspect.Parameter.VAR_KEYWORD:
+                arguments |= value
+                takes_any = True
+            elif kind is inspect.Parameter.VAR_POSITIONAL:
+                inherited = _signature(super(cls, self).__init__.__func__).parameters  # type: ignore[attr-defined]
+                arguments |= dict(zip(list(inherited)[1:], value, strict=False))
+            else:
+                arguments[key] = value
+        common = [key for key in self._common_arguments if takes_any or key in arguments]
+        return arguments | {key: getattr(self, key) for key in common}
+
+    def get_config(self) -> dict[str, Any]:
+        """The arguments that rebuild this object through `from_config`."""
+        return {key: serialization.encode(value) for key, value in self._arguments().items()}
+
+    @classmethod
+    def from_config(
+        cls, config: dict[str, Any], custom_objects: serialization.CustomObjects = None
+    ) -> Self:
+        """Build from what `get_config` gave, here or in Keras 3.
+
+        Any function or class of your own that the config names must be in `custom_objects`.
+        """
+        return cls(**{key: serialization.decode(x, custom_objects) for key, x in config.items()})
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} name={self.name!r}>"
+
+
+_signature = functools.cache(inspect.signature)
+
+
+def option(check: Check, *, default: Any = attrs.NOTHING, **field_arguments: Any) -> Any:
+    """A field whose check is not the one that `options.CHECKS` has for its name."""
+    return attrs.field(default=default, metadata={"check": check}, **field_arguments)
+
+
+@dataclass_transform(eq_default=False, field_specifiers=(attrs.field, option))
+def configured(cls: type[C]) -> type[C]:
+    """Generate `__init__` from the annotated fields, and check each on assignment."""
+    cls = attrs.define(
+        cls, slots=False, eq=False, repr=False, match_args=False, on_setattr=attrs.setters.NO_OP
+    )
+    checks = {}
+    for field in attrs.fields(cls):  # type: ignore[arg-type]
+        check = field.metadata.get("check") or CHECKS[field.alias]
+        checks[field.name] = optional(check) if field.default is None else check
+    cls._checks = checks
+    cls._fields_init = cls.__init__
+    return cls

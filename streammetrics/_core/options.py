@@ -1,0 +1,164 @@
+"""What each configuration argument may be. An argument has one meaning in every class."""
+
+import math
+import numbers
+import operator
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streammetrics._core.convert import to_host
+from streammetrics._core.errors import InputError
+
+FLOAT_TYPES = ("float64", "float32", "float16", "bfloat16")
+
+
+class Check(NamedTuple):
+    """`convert` gives the value in built-in types, or raises TypeError or ValueError."""
+
+    expected: str
+    convert: Callable[[Any], Any]
+
+    def apply(self, argument: str, value: Any) -> Any:
+        try:
+            return self.convert(value)
+        except (TypeError, ValueError, KeyError):
+            raise InputError(
+                f"{argument} must be {self.expected}; received {value!r:.200}"
+            ) from None
+
+
+def _where(expected: str, convert: Callable[[Any], Any], is_valid: Callable[[Any], Any]) -> Check:
+    def checked(value: Any) -> Any:
+        if not is_valid(converted := convert(value)):
+            raise ValueError
+        return converted
+
+    return Check(expected, checked)
+
+
+def _integer(value: Any) -> int:
+    if isinstance(value, bool):
+        raise TypeError
+    return int(value) if isinstance(value, float) and value.is_integer() else operator.index(value)
+
+
+def _number(value: Any) -> float:
+    if isinstance(value, bool) or not (isinstance(value, numbers.Real) or np.ndim(value) == 0):
+        raise TypeError
+    if isinstance(value, str) or not math.isfinite(value):
+        raise ValueError
+    return float(value)
+
+
+def _flag(value: Any) -> bool:
+    return {False: False, True: True}[value]
+
+
+def _text(value: Any) -> str:
+    if not isinstance(value, str):
+        raise TypeError
+    return str(value)
+
+
+def _dtype(value: Any) -> str:
+    if isinstance(value, dict):  # A Keras dtype policy.
+        value = value["config"]["name"]
+    name = str(np.dtype(value) if isinstance(value, type) else getattr(value, "name", value))
+    name = name.removeprefix("torch.").removeprefix("mixed_")
+    if name in FLOAT_TYPES:
+        return name
+    if np.dtype(name).kind not in "iuf":
+        raise TypeError
+    # Keras writes an integer type into IoU configurations, whose results are fractions.
+    return np.dtype(name).name if np.dtype(name).name in FLOAT_TYPES else "float64"
+
+
+def integer_from(low: int) -> Check:
+    return _where(f"an integer of at least {low}", _integer, lambda value: value >= low)
+
+
+def one_of(*choices: str | None, **aliases: str) -> Check:
+    spellings = {choice and choice.lower(): choice for choice in choices} | aliases
+    return Check(
+        "one of " + ", ".join(map(repr, choices)),
+        lambda value: spellings[value.lower() if isinstance(value, str) else value],
+    )
+
+
+def optional(check: Check) -> Check:
+    return Check(check.expected, lambda value: None if value is None else check.convert(value))
+
+
+def list_of(check: Check, may_be_empty: bool = False) -> Check:
+    def convert(values: Any) -> list[Any]:
+        if isinstance(values, str):
+            raise TypeError
+        return [check.convert(x) for x in (to_host(values) if hasattr(values, "shape") else values)]
+
+    if may_be_empty:
+        return Check(f"a list, each item {check.expected}", convert)
+    return _where(f"a non-empty list, each item {check.expected}", convert, len)
+
+
+def one_or_list(check: Check) -> Check:
+    return Check(
+        f"{check.expected}, or a non-empty list of them",
+        lambda value: (list_of(check) if np.ndim(value) else check).convert(value),
+    )
+
+
+INTEGER = Check("an integer", _integer)
+NUMBER = Check("a finite number", _number)
+FLAG = Check("True or False", _flag)
+TEXT = Check("a string", _text)
+FRACTION = _where("a number in [0, 1]", _number, lambda value: 0 <= value <= 1)
+OPEN_FRACTION = _where("a number between 0 and 1", _number, lambda value: 0 < value < 1)
+POSITIVE = _where("a number above 0", _number, lambda value: value > 0)
+NOT_NEGATIVE = _where("a number of at least 0", _number, lambda value: value >= 0)
+REDUCTIONS = ("sum_over_batch_size", "sum", "mean", "mean_with_sample_weight", "none", None)
+
+CHECKS = {
+    "alpha": NUMBER,
+    "apply_class_balancing": FLAG,
+    "average": one_of(None, "none", "micro", "macro", "weighted"),
+    "axis": INTEGER,
+    "beta": NUMBER,
+    "class_aggregation": one_of(None, "uniform_average", "variance_weighted_average"),
+    "class_id": integer_from(0),
+    "class_names": _where(
+        "a list of distinct names",
+        list_of(Check("", str)).convert,
+        lambda names: len(set(names)) == len(names),
+    ),
+    "confidence": OPEN_FRACTION,
+    "curve": one_of("ROC", "PR", "PRGAIN"),
+    "delta": POSITIVE,
+    "dtype": optional(Check("None or a float type such as 'float32'", _dtype)),
+    "from_logits": FLAG,
+    "from_sorted_ids": FLAG,
+    "gamma": NOT_NEGATIVE,
+    "ignore_class": optional(INTEGER),
+    "k": integer_from(1),
+    "label_smoothing": FRACTION,
+    "label_weights": list_of(NOT_NEGATIVE),
+    "margin": NUMBER,
+    "multi_label": FLAG,
+    "name": optional(TEXT),
+    "num_bins": integer_from(1),
+    "num_classes": integer_from(1),
+    "num_labels": integer_from(1),
+    "num_regressors": integer_from(0),
+    "num_thresholds": integer_from(1),
+    "q": OPEN_FRACTION,
+    "reduction": one_of(*REDUCTIONS, auto="sum_over_batch_size"),
+    "remove_diagonal": FLAG,
+    "sparse_y_pred": FLAG,
+    "sparse_y_true": FLAG,
+    "summation_method": one_of("interpolation", "minoring", "majoring"),
+    "target_class_ids": list_of(integer_from(0)),
+    "threshold": NUMBER,
+    "thresholds": one_or_list(NUMBER),
+    "top_k": integer_from(1),
+}

@@ -1,0 +1,234 @@
+"""Declared state: values that know how to reset, merge, be stored and be rolled back."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy import ndarray
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+from streammetrics._core.convert import as_numpy
+from streammetrics._core.errors import InputError
+from streammetrics._core.storage import decode_array, encode_array
+from streammetrics._core.transaction import current_transaction
+
+MAX_STATE_BYTES = 1 << 30
+_MAX_UNDO_CELLS = 1 << 19
+
+
+class State:
+    """One piece of state. `raw` is replaced, never changed, so that a reference is a snapshot."""
+
+    def __init__(self, name: str, initial: Any) -> None:
+        self.name = name
+        self.initial = initial
+        self.raw = initial
+
+    def set(self, raw: Any) -> None:
+        transaction = current_transaction()
+        if transaction is not None and id(self) not in transaction.undos:
+            transaction.undos[id(self)] = partial(setattr, self, "raw", self.raw)
+        self.raw = raw
+
+    def reset(self) -> None:
+        self.set(self.initial)
+
+    def fresh(self) -> Self:
+        """The same declaration, with nothing in it."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), raw=self.initial)
+        return twin
+
+    def merge(self, others: Sequence[Self]) -> None:
+        raise NotImplementedError
+
+    def dump(self) -> Any:
+        """The value, in built-in types."""
+        raise NotImplementedError
+
+    def load(self, dumped: Any) -> None:
+        raise NotImplementedError
+
+
+class Cells(NamedTuple):
+    """Amounts to add at flat positions of an array that is too large to build for one batch."""
+
+    places: ndarray
+    amounts: ndarray | None
+
+
+def tally(index: ndarray, weights: ndarray | None, size: int) -> ndarray | Cells:
+    """The weight at each of `size` positions, in the form that costs less."""
+    if size <= 1024 or size <= len(index):
+        return np.bincount(index, weights, size)
+    return Cells(index, weights)
+
+
+class Variable(State, NDArrayOperatorsMixin):
+    """An array of state, as `Metric.add_variable` returns it.
+
+    It reads like a NumPy array, and changes only through `assign`, `assign_add` and `assign_sub`.
+    Inside, a Python number stands for an array filled with it, which is faster and takes no
+    memory. An axis of length None takes its length from the first batch.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        shape: tuple[int | None, ...] = (),
+        initial: Any = 0.0,
+        dtype: str = "float64",
+        aggregation: str = "sum",
+    ) -> None:
+        super().__init__(name, initial)
+        self.declared_shape = shape
+        self.dtype = np.dtype(dtype)
+        self.aggregation = aggregation
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        if isinstance(self.raw, ndarray):
+            return tuple(self.raw.shape)
+        return tuple(length or 0 for length in self.declared_shape)
+
+    @property
+    def value(self) -> ndarray:
+        """A copy of the state."""
+        return np.full(self.shape, self.raw, self.dtype)
+
+    @property
+    def view(self) -> ndarray:
+        """The state for reading, without a copy of a large array."""
+        return self.raw if isinstance(self.raw, ndarray) else self.value
+
+    def numpy(self) -> ndarray:
+        return self.value
+
+    def assign(self, value: Any) -> Self:
+        array = as_numpy(value, self.name).astype(self.dtype)
+        if array.ndim and not self._fits(array.shape):
+            raise ValueError(
+                f"the variable {self.name!r} has shape {self.declared_shape}; "
+                f"received shape {array.shape}"
+            )
+        self.set(
+            array if array.ndim and array.size else array.item() if array.size else self.initial
+        )
+        return self
+
+    def _fits(self, shape: tuple[int, ...]) -> bool:
+        return len(shape) == len(self.declared_shape) and all(
+            wanted in (None, found)
+            for wanted, found in zip(self.declared_shape, shape, strict=True)
+        )
+
+    def assign_add(self, value: Any) -> Self:
+        return self.assign(self.raw + as_numpy(value, self.name).astype(self.dtype))
+
+    def assign_sub(self, value: Any) -> Self:
+        return self.assign(self.raw - as_numpy(value, self.name).astype(self.dtype))
+
+    def add(self, amount: Any) -> None:
+        """`assign_add` without the checks, for a statistic that is known to fit."""
+        if current_transaction() is None:
+            self.raw = self.raw + amount
+        else:
+            self.set(self.raw + amount)
+
+    def add_tally(self, counts: ndarray | Cells, shape: tuple[int, ...]) -> None:
+        """Add what `tally` gave. `Cells` go in place, so that they cost by their number."""
+        if not isinstance(counts, Cells):
+            self.add(counts if len(shape) == 1 else counts.reshape(shape))
+            return
+        transaction = current_transaction()
+        if self.raw is self.initial or not isinstance(self.raw, ndarray):
+            self.set(np.full(shape, self.raw))
+        elif transaction is not None and id(self) not in transaction.undos:
+            transaction.cells += len(counts.places)
+            if transaction.cells > min(self.raw.size, _MAX_UNDO_CELLS):
+                self.set(self.raw.copy())
+            else:
+                old = self.raw.take(counts.places)
+                transaction.undos[object()] = partial(self.raw.put, counts.places.copy(), old)
+        amounts = 1.0 if counts.amounts is None else counts.amounts
+        np.add.at(self.raw.reshape(-1), counts.places, amounts)
+
+    def merge(self, others: Sequence[Self]) -> None:
+        merged = self.raw
+        for other in others:
+            if other.raw is not other.initial:
+                merged = self._combine(merged, other.raw)
+        if merged is not self.raw:
+            self.set(merged)
+
+    def _combine(self, mine: Any, theirs: Any) -> Any:
+        if np.ndim(mine) and np.ndim(theirs):
+            require_same_width(len(mine), len(theirs))
+        if self.aggregation == "sum":
+            # Each side began at the initial value, which must count once.
+            return mine + (theirs - self.initial)
+        if self.aggregation in ("max", "min"):
+            return (np.maximum if self.aggregation == "max" else np.minimum)(mine, theirs)
+        raise InputError(
+            f"the variable {self.name!r} has aggregation={self.aggregation!r}, so it cannot merge",
+            "Keep a sum and a count, or declare 'max' or 'min'.",
+        )
+
+    def dump(self) -> Any:
+        return encode_array(self.value)
+
+    def load(self, dumped: Any) -> None:
+        array = decode_array(dumped)
+        if array.dtype != self.dtype or not self._fits(array.shape):
+            raise ValueError(f"{self.name!r} has type {array.dtype} and shape {array.shape}")
+        self.assign(array)
+
+    @property
+    def declared_bytes(self) -> int:
+        return 8 * math.prod(length or 1 for length in self.declared_shape)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> ndarray:
+        return np.asarray(self.value, dtype)
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        arrays = [x.value if isinstance(x, Variable) else x for x in inputs]
+        if isinstance(target := kwargs.get("out", (None,))[0], Variable):  # As in `total += 1`.
+            return target.assign(getattr(ufunc, method)(*arrays))
+        return getattr(ufunc, method)(*arrays, **kwargs)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.value[index]
+
+    def __len__(self) -> int:
+        return len(self.value)
+
+    def __bool__(self) -> bool:
+        return bool(self.value)
+
+    def __float__(self) -> float:
+        return float(self.value.item())
+
+    def __int__(self) -> int:
+        return int(self.value.item())
+
+    def __repr__(self) -> str:
+        return f"<Variable {self.name}: {self.value}>"
+
+
+def require_same_width(seen: int, received: int) -> None:
+    """Refuse a change in the number of classes or outputs. 0 stands for not known yet."""
+    if seen and received and seen != received:
+        raise InputError(
+            f"y_pred must keep its number of columns; received {received} after {seen}",
+            "Call reset_state() before scoring another problem.",
+        )
+
+
+def require_room(state_bytes: float, cause: str) -> None:
+    if state_bytes > MAX_STATE_BYTES:
+        raise InputError(
+            f"{cause} would need {state_bytes / (1 << 30):.3g} GiB of state, over the 1 GiB limit",
+            "Use fewer classes, labels or thresholds.",
+        )
