@@ -1,0 +1,148 @@
+"""Losses over whole masks, pairs of samples and sequences, each with its function."""
+
+from typing import Any
+
+from streammetrics._core.batch import Batch
+from streammetrics._core.config import configured, option
+from streammetrics._core.convert import Array
+from streammetrics._core.errors import InputError
+from streammetrics._core.options import INTEGER, one_or_list
+from streammetrics._formulas import overlap
+from streammetrics._formulas.evaluate import Terms
+from streammetrics._formulas.whole_batch import circle_terms, ctc_terms, overlap_terms
+from streammetrics.losses.base import BuiltInLoss
+
+
+@configured
+class Dice(BuiltInLoss):
+    """One minus the Dice coefficient of soft masks, over `axis` or else over the whole batch.
+
+    >>> print(Dice()([1, 1, 0], [1, 0, 1]))
+    0.500
+    """
+
+    reduction: str | None = "sum_over_batch_size"
+    name: str = "dice"
+    axis: Any = option(one_or_list(INTEGER), default=None)
+    dtype: str | None = None
+
+    def _own_terms(self, batch: Batch) -> Terms:
+        return overlap_terms(overlap.dice, batch, self.axis)
+
+
+@configured
+class Tversky(BuiltInLoss):
+    """`Dice`, with false positives weighted by `alpha` and false negatives by `beta`.
+
+    >>> print(Tversky(alpha=0.25, beta=0.75)([1, 1, 0], [1, 1, 1]))
+    0.1111
+    """
+
+    alpha: float = 0.5
+    beta: float = 0.5
+    reduction: str | None = "sum_over_batch_size"
+    name: str = "tversky"
+    axis: Any = option(one_or_list(INTEGER), default=None)
+    dtype: str | None = None
+
+    def _own_terms(self, batch: Batch) -> Terms:
+        return overlap_terms(overlap.tversky, batch, self.axis, alpha=self.alpha, beta=self.beta)
+
+
+@configured
+class Circle(BuiltInLoss):
+    """Draws unit-length embeddings of one class together, and pushes other classes away.
+
+    Every sample is an anchor, paired with the rest of its batch. An anchor that has no positive or
+    no negative pair stays out of the mean.
+
+    >>> print(Circle(gamma=1.0, margin=0.0)([0, 0, 1], [[1, 0], [1, 0], [0, 1]]))
+    0.6931
+    """
+
+    gamma: float = 80.0
+    margin: float = 0.4
+    remove_diagonal: bool = True
+    reduction: str | None = "sum_over_batch_size"
+    name: str = "circle"
+    dtype: str | None = None
+
+    def _own_terms(self, batch: Batch, references: Batch | None = None) -> Terms:
+        references = references or batch
+        return circle_terms(batch, references, self.remove_diagonal, self.gamma, self.margin)
+
+
+@configured
+class CTC(BuiltInLoss):
+    """Connectionist temporal classification, from logits of shape (batch, time, classes).
+
+    Class 0 is the blank, and also pads the labels, of shape (batch, length).
+
+    >>> print(CTC()([[1]], [[[0, 0], [0, 0]]]))  # Three of the four paths spell the label.
+    0.2877
+    """
+
+    _advice = {"ids": "Pad the labels with 0, the blank class."}
+
+    reduction: str | None = "sum_over_batch_size"
+    name: str = "ctc"
+    dtype: str | None = None
+
+    def _own_terms(self, batch: Batch) -> Terms:
+        return ctc_terms(batch)
+
+
+def dice(y_true: Any, y_pred: Any, axis: Any = None) -> Array:
+    """One minus the Dice coefficient, over `axis` or else over everything.
+
+    >>> dice([[1, 1, 0]], [[1, 0, 1]], axis=-1)
+    array([0.500])
+    """
+    return Dice(None, axis=axis)(y_true, y_pred)
+
+
+def tversky(
+    y_true: Any, y_pred: Any, alpha: float = 0.5, beta: float = 0.5, axis: Any = None
+) -> Array:
+    """`dice`, with false positives weighted by `alpha` and false negatives by `beta`.
+
+    >>> tversky([[1, 1, 0]], [[1, 1, 1]], alpha=0.25, beta=0.75, axis=-1)
+    array([0.1111])
+    """
+    return Tversky(alpha, beta, None, axis=axis)(y_true, y_pred)
+
+
+def circle(
+    y_true: Any,
+    y_pred: Any,
+    ref_labels: Any = None,
+    ref_embeddings: Any = None,
+    remove_diagonal: bool = True,
+    gamma: float = 80,
+    margin: float = 0.4,
+) -> Array:
+    """The circle loss of each anchor, against the references or else against its own batch.
+
+    >>> circle([0, 0, 1], [[1, 0], [1, 0], [0, 1]], gamma=1.0, margin=0.0)
+    array([0.6931, 0.6931, 0.    ])
+    """
+    loss = Circle(gamma, margin, remove_diagonal, None)
+    if ref_labels is None and ref_embeddings is None:
+        return loss(y_true, y_pred)
+    try:
+        references = Batch.for_loss(
+            y_true if ref_labels is None else ref_labels,
+            y_pred if ref_embeddings is None else ref_embeddings,
+        )
+        return loss._own_terms(Batch.for_loss(y_true, y_pred), references).values
+    except InputError as error:
+        raise error.blame("circle") from None
+
+
+def ctc(y_true: Any, y_pred: Any) -> Array:
+    """The CTC loss of each sequence.
+
+    >>> ctc([[1]], [[[0, 0], [0, 0]]])
+    array([0.2877])
+    """
+    return CTC(None)(y_true, y_pred)
