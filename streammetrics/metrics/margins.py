@@ -1,0 +1,50 @@
+"""Mean margin losses."""
+
+from streammetrics._core.config import configured
+from streammetrics._formulas import margins
+from streammetrics.metrics.means import MeanOfFormula
+
+
+@configured
+class Hinge(MeanOfFormula):
+    """The mean of `max(0, 1 - y_true * y_pred)`. Labels are -1 and 1, or 0 and 1.
+
+    >>> Hinge()([0, 1], [0.5, 2.0])
+    0.75
+    """
+
+    formula = margins.hinge
+    direction = "min"
+
+    name: str = "hinge"
+    dtype: str | None = None
+
+
+@configured
+class SquaredHinge(MeanOfFormula):
+    """The mean of `max(0, 1 - y_true * y_pred) ** 2`. Labels are -1 and 1, or 0 and 1.
+
+    >>> SquaredHinge()([0, 1], [0.5, 2.0])
+    1.125
+    """
+
+    formula = margins.squared_hinge
+    direction = "min"
+
+    name: str = "squared_hinge"
+    dtype: str | None = None
+
+
+@configured
+class CategoricalHinge(MeanOfFormula):
+    """How far the true class falls short of leading the others by 1. Labels are one-hot.
+
+    >>> CategoricalHinge()([[0, 1]], [[0.25, 0.75]])
+    0.5
+    """
+
+    formula = margins.categorical_hinge
+    direction = "min"
+
+    name: str = "categorical_hinge"
+    dtype: str | None = None

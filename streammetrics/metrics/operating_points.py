@@ -1,0 +1,130 @@
+"""The best value of one rate among the thresholds at which another reaches a target."""
+
+from typing import Any, ClassVar
+
+import attrs
+import numpy as np
+from numpy import ndarray
+
+from streammetrics._core.config import configured, option
+from streammetrics._core.options import FRACTION
+from streammetrics._core.thresholds import Cuts
+from streammetrics._formulas.curves import Counts
+from streammetrics.metrics.curves import CurveMetric
+
+# Sums of weights round differently in another order, which must not decide what is feasible.
+_SLACK = 1e-12
+
+
+@configured
+class _OperatingPoint(CurveMetric):
+    _maximised: ClassVar[str]
+    _constrained: ClassVar[str]
+    _advice = {"shapes": "For class ids beside rows of scores, pass class_id."}
+
+    from_logits: bool = attrs.field(default=False, kw_only=True)
+    ignore_class: int | None = attrs.field(default=None, kw_only=True)
+
+    def _grid(self, num_thresholds: int, from_logits: bool) -> Cuts:
+        if num_thresholds == 1:
+            return Cuts((0.5,), from_logits)
+        return Cuts(range(num_thresholds), from_logits, num_thresholds - 1)
+
+    @property
+    def thresholds(self) -> list[float]:
+        """Keras' grid, or the adaptive histogram's current thresholds."""
+        return super().thresholds[slice(None) if self._cuts is None else slice(1, -1)]
+
+    def _curve(self, label: int | None = None) -> tuple[ndarray, Counts]:
+        thresholds, counts = super()._curve(label)
+        if self._cuts is None:
+            return thresholds, counts
+        # Keras' grid for these metrics has no point beyond its first and last threshold.
+        return thresholds[1:-1], Counts(*(count[1:-1] for count in counts))
+
+    def _best(self) -> tuple[float, float]:
+        """The best value, and its threshold."""
+        thresholds, counts = self._curve()
+        constrained = getattr(counts, self._constrained)
+        is_feasible = constrained >= getattr(self, self._constrained) - _SLACK
+        if not is_feasible.any():
+            return 0.0, np.inf
+        values = np.where(is_feasible, getattr(counts, self._maximised), -np.inf)
+        ties = np.flatnonzero(values == values.max())
+        best = ties[constrained[ties].argmax()]
+        return max(float(values[best]), 0.0), float(thresholds[best])
+
+    def result(self) -> Any:
+        return self._best()[0]
+
+    def threshold(self) -> float:
+        """The `t` for which `y_pred > t` gives `result()`; infinity if none meets the target."""
+        return self._best()[1]
+
+
+@configured
+class PrecisionAtRecall(_OperatingPoint):
+    """The highest precision at a recall of at least the target.
+
+    >>> PrecisionAtRecall(1.0)([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])
+    0.6667
+    """
+
+    _maximised, _constrained, _plotted = "precision", "recall", "PR"
+
+    recall: float = option(FRACTION)
+    num_thresholds: int | None = None
+    class_id: int | None = None
+    name: str | None = None
+    dtype: str | None = None
+
+
+@configured
+class RecallAtPrecision(_OperatingPoint):
+    """The highest recall at a precision of at least the target.
+
+    >>> RecallAtPrecision(1.0)([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])
+    0.5
+    """
+
+    _maximised, _constrained, _plotted = "recall", "precision", "PR"
+
+    precision: float = option(FRACTION)
+    num_thresholds: int | None = None
+    class_id: int | None = None
+    name: str | None = None
+    dtype: str | None = None
+
+
+@configured
+class SensitivityAtSpecificity(_OperatingPoint):
+    """The highest sensitivity at a specificity of at least the target.
+
+    >>> SensitivityAtSpecificity(0.9)([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])
+    0.5
+    """
+
+    _maximised, _constrained, _plotted = "sensitivity", "specificity", "ROC"
+
+    specificity: float = option(FRACTION)
+    num_thresholds: int | None = None
+    class_id: int | None = None
+    name: str | None = None
+    dtype: str | None = None
+
+
+@configured
+class SpecificityAtSensitivity(_OperatingPoint):
+    """The highest specificity at a sensitivity of at least the target.
+
+    >>> SpecificityAtSensitivity(0.9)([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])
+    0.5
+    """
+
+    _maximised, _constrained, _plotted = "specificity", "sensitivity", "ROC"
+
+    sensitivity: float = option(FRACTION)
+    num_thresholds: int | None = None
+    class_id: int | None = None
+    name: str | None = None
+    dtype: str | None = None
