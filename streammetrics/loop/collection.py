@@ -1,0 +1,282 @@
+"""`MetricCollection`: several metrics, driven as one over an epoch."""
+
+import contextlib
+import operator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, Self
+
+from streammetrics._core import serialization
+from streammetrics._core.errors import InputError
+from streammetrics._core.extras import require
+from streammetrics._core.options import TEXT
+from streammetrics._core.stateful import Feeding, Scalar, Stateful
+from streammetrics._core.text import printable, shown
+from streammetrics._core.transaction import Transaction
+from streammetrics._core.variable import State, Variable
+from streammetrics.loop.feed import Feed
+from streammetrics.loop.history import History
+from streammetrics.loop.inferred import Inferred
+from streammetrics.loop.members import Members, named_members
+
+
+class _Unfinished(State):
+    """Whether the state was saved inside an epoch, so that the next entry continues it."""
+
+    is_inside = False
+
+    def fresh(self) -> Self:
+        return type(self)(self.name, False)
+
+    def merge(self, others: Sequence[Self]) -> None:
+        pass
+
+    def dump(self) -> bool:
+        return bool(self.raw or self.is_inside)
+
+    def load(self, dumped: Any) -> None:
+        self.set({False: False, True: True}[dumped])
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"raw": self.dump(), "is_inside": False}
+
+
+class MetricCollection(Stateful):
+    """Several metrics that take each batch together, and share the work on it.
+
+    Args:
+        metrics: A list, or a dict by name, of metrics, Keras' strings, loss objects and functions
+            `fn(y_true, y_pred)`. Members take the names that they get here.
+        prefix: Put before every name in the results.
+
+    >>> from streammetrics import Mean
+    >>> train = MetricCollection(["accuracy", Mean(name="loss")])
+    >>> train.update_state([0, 1, 1], [0.2, 0.9, 0.4], loss=0.5)
+    >>> print(train)
+    accuracy: 0.6667 - loss: 0.5000
+    """
+
+    name = "metrics"
+    _checks = {"prefix": TEXT}
+    _derived = ("_feeds", "_keywords")
+    _is_group = True
+
+    def __init__(self, metrics: Members, prefix: str = "") -> None:
+        self._set_up({None: metrics}, prefix)
+
+    @classmethod
+    def by_output(cls, outputs: Mapping[str, Members], prefix: str = "") -> Self:
+        """For a model with several outputs: labels, predictions and weights are dicts by output.
+
+        >>> both = MetricCollection.by_output({"click": ["auc"], "price": ["mae"]})
+        >>> both({"click": [0, 1], "price": [3, 5]}, {"click": [0.2, 0.7], "price": [4, 5]})
+        {'click_auc': 1.0, 'price_mae': 0.5}
+        """
+        collection = cls.__new__(cls)
+        collection._set_up(outputs, prefix)
+        return collection
+
+    def _set_up(self, outputs: Mapping[Any, Members], prefix: str) -> None:
+        vars(self).pop("_init_arguments", None)
+        self.prefix = prefix
+        try:
+            self._outputs = {output: named_members(items) for output, items in outputs.items()}
+            self._require_distinct_members()
+        except InputError as error:
+            raise self._blame(error) from None
+        for name, member in self._nested().items():
+            member.name = name
+        self.__attrs_post_init__()
+
+    def _require_distinct_members(self) -> None:
+        members = [member for named in self._outputs.values() for member in named.values()]
+        if not members:
+            raise InputError("metrics must not be empty")
+        if len(set(map(id, members))) < len(members):
+            raise InputError("metrics holds one instance twice", "Pass a clone() of it instead.")
+        if len(self._nested()) < len(members):
+            raise InputError("two outputs give a metric the same full name", "Rename one.")
+
+    def _declare(self) -> None:
+        self._has_data = self._track(Variable("has_data", (), 0, "int64", "max"))
+        self._unfinished = self._track(_Unfinished("unfinished_epoch", False))
+
+    def _prepare(self) -> None:
+        self._feeds = {output: Feed(self._members_of(output)) for output in self._outputs}
+        self._keywords = {key for feed in self._feeds.values() for key in feed.keywords}
+
+    def _members_of(self, output: str | None) -> dict[str, Stateful]:
+        named = self._outputs[output]
+        return named if output is None else {f"{output}_{name}": x for name, x in named.items()}
+
+    def _nested(self) -> dict[str, Stateful]:
+        return {name: x for output in self._outputs for name, x in self._members_of(output).items()}
+
+    def update_state(
+        self, y_true: Any = None, y_pred: Any = None, sample_weight: Any = None, **values: Any
+    ) -> None:
+        """Give a batch to every member or, if any refuses it, to none.
+
+        `Mean`, `Sum`, `Min` and `Max` members take their value by keyword, such as `loss=0.3`.
+        """
+        try:
+            if values.keys() != self._keywords:
+                raise InputError(
+                    f"the keywords must be {sorted(self._keywords)}; received {sorted(values)}",
+                    "Each Mean, Sum, Min and Max member is fed by its name, without the prefix.",
+                )
+            feed = self._feeds.get(None)
+            if feed is not None and feed.is_one_step():
+                has_data = feed.update(y_true, y_pred, sample_weight, values)
+            else:
+                with Transaction():
+                    has_data = self._update_each_output(y_true, y_pred, sample_weight, values)
+        except InputError as error:
+            raise self._blame(error) from None
+        if has_data and not self._has_data.raw:
+            self._has_data.set(1)
+
+    def _update_each_output(self, y_true: Any, y_pred: Any, weights: Any, values: Any) -> bool:
+        if None in self._feeds:
+            return self._feeds[None].update(y_true, y_pred, weights, values)
+        outputs = list(self._feeds)
+        for argument, given in (("y_true", y_true), ("y_pred", y_pred)):
+            if not (isinstance(given, Mapping) and given.keys() >= self._feeds.keys()):
+                found = list(given) if isinstance(given, Mapping) else type(given).__name__
+                raise InputError(f"{argument} must be a dict with keys {outputs}; received {found}")
+        if not isinstance(weights, Mapping):
+            weights = dict.fromkeys(outputs, weights)
+        elif not weights.keys() <= y_true.keys():
+            raise InputError(
+                f"sample_weight must have keys from {outputs}; received {list(weights)}"
+            )
+        has_data = False
+        for output, feed in self._feeds.items():
+            has_data |= feed.update(y_true[output], y_pred[output], weights.get(output), values)
+        return has_data
+
+    def result(self) -> dict[str, Any]:
+        """Each member's result, by prefixed name."""
+        return {self.prefix + name: member.result() for name, member in self._nested().items()}
+
+    def _scalars(self, result: Any, class_names: Any) -> Iterator[Scalar]:
+        for name, member in self._nested().items():
+            for scalar in member._scalars(result[self.prefix + name], class_names):
+                first = scalar.path[0] if member._is_group else name
+                yield scalar._replace(path=(self.prefix + first, *scalar.path[1:]))
+
+    def _feeding(self) -> Feeding:
+        return Feeding(keywords=frozenset(self._keywords))
+
+    @contextlib.contextmanager
+    def epoch(self, history: History | None = None) -> Iterator[Self]:
+        """Reset on entry; on a clean exit, record the results in `history`.
+
+        A state that was saved inside an epoch continues here without the reset. An epoch that saw
+        no data is an error.
+        """
+        if not self._unfinished.raw:
+            self.reset_state()
+        self._unfinished.reset()
+        self._unfinished.is_inside = True
+        try:
+            yield self
+        finally:
+            self._unfinished.is_inside = False
+            self._unfinished.reset()
+        # Members may also have been updated directly.
+        if not self._has_data.raw and self._dump() == self.clone()._dump():
+            problem = "the epoch saw no data"
+            raise self._blame(
+                InputError(problem, "An iterator can be read only once: make a new one.")
+            )
+        if history is not None:
+            history._record(self._named_scalars(None))
+
+    def evaluate(
+        self,
+        batches: Iterable[Sequence[Any]],
+        model: Callable[[Any], Any] | None = None,
+        progress: bool = False,
+    ) -> dict[str, Any]:
+        """Reset, take in every batch, and return `result()`.
+
+        Args:
+            batches: `(x, y[, w])` with a model, and `(y_true, y_pred[, w])` without.
+            model: Gives the predictions for `x`.
+            progress: Show a bar with the running values. Needs the `progress` extra.
+        """
+        self._unfinished.reset()
+        source = (
+            self._with_bar(batches, require("tqdm.auto", "progress", "A bar"))
+            if progress
+            else batches
+        )
+        with self.epoch():
+            for batch in source:
+                if not isinstance(batch, tuple | list) or len(batch) not in (2, 3):
+                    wanted = "(y_true, y_pred[, w])" if model is None else "(x, y[, w])"
+                    problem = f"each batch must be a tuple {wanted}; received {batch!r:.80}"
+                    raise self._blame(InputError(problem))
+                first, second, *weights = batch
+                pair = (first, second) if model is None else (second, model(first))
+                self.update_state(*pair, *weights)
+        return self.result()
+
+    def _with_bar(self, batches: Iterable[Any], tqdm: Any) -> Iterator[Any]:
+        with tqdm.tqdm(total=operator.length_hint(batches) or None, unit="batch") as bar:
+            for batch in batches:
+                yield batch
+                if bar.update():  # Results are worked out only when the bar is redrawn.
+                    bar.set_postfix_str(str(self))
+            bar.set_postfix_str(str(self), refresh=False)
+
+    def clone(self, prefix: str | None = None) -> Self:
+        """The same members with no state, under another prefix if one is given."""
+        twin = type(self).__new__(type(self))
+        vars(twin).update(self.__getstate__(), _declared=[])
+        twin._outputs = {
+            output: {name: member.clone() for name, member in named.items()}
+            for output, named in self._outputs.items()
+        }
+        twin._declare()
+        twin.prefix = self.prefix if prefix is None else prefix
+        return twin
+
+    def _identity(self) -> Any:
+        # Each member compares its own configuration when it merges.
+        return {"metrics": sorted(self._nested())}
+
+    def _arguments(self) -> dict[str, Any]:
+        members = [
+            [output, *item] for output, named in self._outputs.items() for item in named.items()
+        ]
+        return {"metrics": members, "prefix": self.prefix}
+
+    @classmethod
+    def from_config(
+        cls, config: dict[str, Any], custom_objects: serialization.CustomObjects = None
+    ) -> Self:
+        outputs: dict[Any, dict[str, Any]] = {}
+        for output, name, member in serialization.decode(config["metrics"], custom_objects):
+            outputs.setdefault(output, {})[name] = member
+        return cls.by_output(outputs, config["prefix"])
+
+    def __getitem__(self, name: str) -> Any:
+        """The member of that name, with or without the prefix."""
+        members = self._nested()
+        member = members.get(name) or members.get(str(name).removeprefix(self.prefix))
+        if member is None:
+            raise KeyError(f"There is no member {name!r}; there are {list(members)}.")
+        return member.chosen or member if isinstance(member, Inferred) else member
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._nested())
+
+    def __len__(self) -> int:
+        return len(self._nested())
+
+    def __str__(self) -> str:
+        return " - ".join(f"{printable(name)}: {shown(x)}" for name, x in self.result().items())
+
+    def __repr__(self) -> str:
+        return f"MetricCollection({list(self)}, prefix={self.prefix!r})"
