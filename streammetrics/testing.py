@@ -198,7 +198,7 @@ def _copies(trial: _Trial) -> None:
 def _checkpoint(trial: _Trial) -> None:
     """A `state_dict()` that went through JSON resumes to the same result."""
     first, second = np.array_split(trial.rows, 2)
-    resumed = trial.fed(second)
+    resumed = trial.fed(first[:1])
     resumed.load_state_dict(json.loads(json.dumps(trial.fed(first).state_dict(), allow_nan=False)))
     trial.require(trial.fed(second, resumed).result())
 

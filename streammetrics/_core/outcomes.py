@@ -52,7 +52,7 @@ def _holds_fractions(block: Block) -> bool:
     # Scores of exactly 0 and 1 name the same class either way, so no result hangs on this test.
     p = block.y_pred
     is_single = p.dtype.kind == "f" and not has_rows(block.batch.y_pred)
-    return is_single and bool(np.count_nonzero(np.floor(p) != p))
+    return is_single and bool(np.count_nonzero(np.floor(p) < p))
 
 
 def width_of(block: Block) -> int:
@@ -127,7 +127,7 @@ def _weights_at(weights: ndarray, ids: ndarray) -> ndarray:
     return np.take_along_axis(weights, ids, 1)
 
 
-def _positives_per_class(block: Block) -> ndarray:
+def _positives_per_class(block: Block) -> Array:
     return _positives_in(block, None)
 
 

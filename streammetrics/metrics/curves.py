@@ -186,10 +186,8 @@ class CurveMetric(BlockMetric):
         """Keras' grid, or the adaptive histogram's current thresholds (a list per label)."""
         if self.num_thresholds is not None:
             return [-EPSILON, *self._grid(self.num_thresholds, False).values.tolist(), 1 + EPSILON]
-        per_label: list[list[Any]] = [
-            bins.thresholds.tolist() for bins in self._all_bins() or [_NO_BINS]
-        ]
-        return per_label if self.multi_label else per_label[0]
+        per_label = [bins.thresholds.tolist() for bins in self._all_bins() or [_NO_BINS]]
+        return per_label if self.multi_label else list(per_label[0])
 
     def _count(self, outcome: int) -> Any:
         if not self.multi_label:

@@ -24,7 +24,7 @@ class _IoU(MatrixMetric):
     target_class_ids: Any
     _advice = {
         "predicted_ids": "For scores, use BinaryIoU, or pass sparse_y_pred=False if they are rows.",
-        "shapes": "Rows of scores need sparse_y_pred=False, and one-hot labels sparse_y_true=False.",
+        "shapes": "Pass sparse_y_pred=False for scores, and sparse_y_true=False for one-hot rows.",
         "sparse": "For class ids, use MeanIoU or IoU with sparse_y_pred=False.",
         "dense": "For one-hot rows on both sides, use OneHotMeanIoU or OneHotIoU.",
         "binary": "For one score per pixel, use BinaryIoU.",

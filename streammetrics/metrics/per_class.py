@@ -152,11 +152,8 @@ class _FScore(ClassCounts):
 
     def _outcomes_of(self, block: Block) -> ClassOutcomes:
         y, p, weights = block.y_true, block.y_pred, block.weights
-        if (
-            p.ndim == 2
-            and self._rows is None
-            and (y.ndim == 2 or (weights is not None and weights.ndim == 2))
-        ):
+        is_by_entry = y.ndim == 2 or (weights is not None and weights.ndim == 2)
+        if p.ndim == 2 and self._rows is None and is_by_entry:
             return block[RowOutcomes(1, None)]  # As in Keras, a row may have several labels.
         if p.ndim == 2 or y.ndim == 2 or (self.num_classes or 1) > 1 or self._is_id(p):
             return super()._outcomes_of(block)

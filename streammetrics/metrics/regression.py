@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from streammetrics._core.config import configured
+from streammetrics._core.ops import ratio
 from streammetrics._formulas import regression, similarity
 from streammetrics.metrics.means import MeanOfFormula
 
@@ -39,7 +40,7 @@ class RootMeanSquaredError(MeanOfFormula):
     dtype: str | None = None
 
     def result(self) -> Any:
-        return np.sqrt(super().result())
+        return np.sqrt(ratio(self.total.raw, self.count.raw))
 
 
 @configured
