@@ -43,7 +43,8 @@ class Batch:
         labels = convert.detached(y_true) if library(y_true) else as_numpy(y_true, "y_true")
         xp, widest = convert.namespace(scores), convert.widest_float(scores)
         masks = _masks(y_true, y_pred)
-        return cls(placed(labels, scores), scores, sample_weight, scores.dtype, xp, widest, masks)
+        labels = placed(labels, scores)
+        return cls(labels, scores, sample_weight, str(scores.dtype), xp, widest, masks)
 
     @classmethod
     def for_loss(cls, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Self:

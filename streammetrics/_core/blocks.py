@@ -47,8 +47,9 @@ def scan(
     threads = thread_count() if batch.xp is np and len(places) > 1 else 1
     for start in range(0, len(places), WAVE):
         wave = places[start : start + WAVE]
-        for index, result in zip(wave, _map(run, wave, threads), strict=True):
-            if result is not None:
+        results = _map(run, wave, threads)[::-1]
+        for index in wave:
+            if (result := results.pop()) is not None:
                 yield index, result
 
 

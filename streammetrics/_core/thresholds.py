@@ -11,7 +11,7 @@ from streammetrics._core.batch import Block
 from streammetrics._core.convert import Array, namespace, rounded, widened
 from streammetrics._core.rules import BINARY_LABELS, NOT_NAN, PROBABILITIES, Rule
 from streammetrics._core.shared import Shared, shared
-from streammetrics._core.variable import Cells, tally
+from streammetrics._core.tallies import Cells, tally
 
 
 def positives(block: Block) -> Array:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy import ndarray
@@ -15,7 +15,6 @@ from streammetrics._core.storage import decode_array, encode_array
 from streammetrics._core.transaction import current_transaction
 
 MAX_STATE_BYTES = 1 << 30
-_MAX_UNDO_CELLS = 1 << 19
 
 
 class State:
@@ -50,20 +49,6 @@ class State:
 
     def load(self, dumped: Any) -> None:
         raise NotImplementedError
-
-
-class Cells(NamedTuple):
-    """Amounts to add at flat positions of an array that is too large to build for one batch."""
-
-    places: ndarray
-    amounts: ndarray | None
-
-
-def tally(index: ndarray, weights: ndarray | None, size: int) -> ndarray | Cells:
-    """The weight at each of `size` positions, in the form that costs less."""
-    if size <= 1024 or size <= len(index):
-        return np.bincount(index, weights, size)
-    return Cells(index, weights)
 
 
 class Variable(State, NDArrayOperatorsMixin):
@@ -125,10 +110,10 @@ class Variable(State, NDArrayOperatorsMixin):
         )
 
     def assign_add(self, value: Any) -> Self:
-        return self.assign(self.raw + as_numpy(value, self.name).astype(self.dtype))
+        return self.assign(self.view + as_numpy(value, self.name).astype(self.dtype))
 
     def assign_sub(self, value: Any) -> Self:
-        return self.assign(self.raw - as_numpy(value, self.name).astype(self.dtype))
+        return self.assign(self.view - as_numpy(value, self.name).astype(self.dtype))
 
     def add(self, amount: Any) -> None:
         """`assign_add` without the checks, for a statistic that is known to fit."""
@@ -136,24 +121,6 @@ class Variable(State, NDArrayOperatorsMixin):
             self.raw = self.raw + amount
         else:
             self.set(self.raw + amount)
-
-    def add_tally(self, counts: ndarray | Cells, shape: tuple[int, ...]) -> None:
-        """Add what `tally` gave. `Cells` go in place, so that they cost by their number."""
-        if not isinstance(counts, Cells):
-            self.add(counts if len(shape) == 1 else counts.reshape(shape))
-            return
-        transaction = current_transaction()
-        if self.raw is self.initial or not isinstance(self.raw, ndarray):
-            self.set(np.full(shape, self.raw))
-        elif transaction is not None and id(self) not in transaction.undos:
-            transaction.cells += len(counts.places)
-            if transaction.cells > min(self.raw.size, _MAX_UNDO_CELLS):
-                self.set(self.raw.copy())
-            else:
-                old = self.raw.take(counts.places)
-                transaction.undos[object()] = partial(self.raw.put, counts.places.copy(), old)
-        amounts = 1.0 if counts.amounts is None else counts.amounts
-        np.add.at(self.raw.reshape(-1), counts.places, amounts)
 
     def merge(self, others: Sequence[Self]) -> None:
         merged = self.raw

@@ -124,9 +124,20 @@ def prgain_area(bins: Bins, method: str) -> float:
     return total(_heights(1 - odds * ratio(fp, tp), method), -np.diff(recall_gain))
 
 
-def average_precision(bins: Bins) -> float:
-    """The mean, over positives, of the precision at their own score. NaN without positives."""
-    tp, predicted = _above(bins.positives), _above(bins.positives + bins.negatives)
-    if not tp[0]:
+def average_precision(bins: Bins, on_grid: bool) -> float:
+    """The mean, over positives, of the precision at their own score. NaN without positives.
+
+    A grid's bin counts as a tie. An adaptive bucket counts as its scores in random order.
+    """
+    weights = bins.positives + bins.negatives
+    tp, predicted = _above(bins.positives)[:-1], _above(weights)[:-1]
+    if not (len(tp) and (all_positives := float(tp[0]))):
         return np.nan
-    return total(ratio(tp[:-1], predicted[:-1]), bins.positives) / float(tp[0])
+    is_mixed = bins.low != bins.high
+    if not on_grid and is_mixed.any():
+        # Half of a positive's bucket lies below it, itself aside. Lone scores bound its weight.
+        lone = bins.positives[~is_mixed & (bins.positives > 0)]
+        own = np.minimum(np.quantile(lone, 0.9) if len(lone) else 0, bins.positives)
+        tp = tp - is_mixed * (bins.positives - own) / 2
+        predicted = predicted - is_mixed * (weights - own) / 2
+    return total(ratio(tp, predicted), bins.positives) / all_positives

@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
@@ -17,6 +17,8 @@ from streammetrics._core.options import CHECKS, one_of
 from streammetrics._core.stateful import Feeding, Scalar, Stateful
 from streammetrics._core.transaction import Transaction, on_rollback
 from streammetrics._core.variable import Variable, require_room
+
+V = TypeVar("V", bound=Variable)
 
 _AGGREGATIONS = one_of("sum", "max", "min", "mean", "none", "only_first_replica", None)
 _INITIAL_VALUES = one_of("zeros", "ones", None, zero="zeros", one="ones")
@@ -113,11 +115,12 @@ class Metric(Stateful):
         return self.add_variable(shape, initializer, dtype, aggregation, name)
 
     def _variable(self, name: str, shape: tuple[int | None, ...] = (), **options: Any) -> Variable:
-        variable = Variable(name, shape, **options)
-        declared = [state for state in self._declared if isinstance(state, Variable)]
-        require_room(
-            sum(v.declared_bytes for v in (*declared, variable)), f"{name} of shape {shape}"
-        )
+        return self._track_array(Variable(name, shape, **options))
+
+    def _track_array(self, variable: V) -> V:
+        taken = sum(x.declared_bytes for x in self._declared if isinstance(x, Variable))
+        cause = f"{variable.name} of shape {variable.declared_shape}"
+        require_room(taken + variable.declared_bytes, cause)
         return self._track(variable)
 
     @property

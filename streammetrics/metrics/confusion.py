@@ -13,9 +13,9 @@ from streammetrics._core.errors import InputError
 from streammetrics._core.layout import Layout, classes_by_shape
 from streammetrics._core.options import one_of
 from streammetrics._core.outcomes import SingleLabelPairs
+from streammetrics._core.tallies import Cells, Tally, tally
 from streammetrics._core.text import table
 from streammetrics._core.thresholds import Cuts
-from streammetrics._core.variable import Cells, tally
 from streammetrics._formulas import agreement
 from streammetrics.metrics.base import BlockMetric
 from streammetrics.metrics.per_class import require_class_names
@@ -28,7 +28,7 @@ class MatrixMetric(BlockMetric):
     ignore_class: int | None = None
 
     def _declare(self) -> None:
-        self.total_cm = self._variable("total_cm", (self.num_classes, self.num_classes))
+        self.total_cm = self._track_array(Tally("total_cm", (self.num_classes, self.num_classes)))
 
     def _pairs_of(self, block: Block) -> tuple[ndarray, ndarray]:
         raise NotImplementedError

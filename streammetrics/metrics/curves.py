@@ -23,6 +23,7 @@ from streammetrics._core.layout import Layout, elements, has_rows, scores_by_sha
 from streammetrics._core.ops import ratio
 from streammetrics._core.options import NUMBER, integer_from, list_of, one_of
 from streammetrics._core.rules import PROBABILITIES
+from streammetrics._core.tallies import Tally
 from streammetrics._core.thresholds import Cuts, GridTally
 from streammetrics._core.variable import require_room, require_same_width
 from streammetrics._formulas import agreement, curves
@@ -68,7 +69,7 @@ class CurveMetric(BlockMetric):
         require_room(16 * labels * self.num_thresholds, f"num_thresholds={self.num_thresholds}")
         bins = len(self._grid(self.num_thresholds, self.from_logits).values) + 1
         shape = self.num_labels if self.multi_label else 1, bins, 2
-        self.histogram = self._variable("histogram", shape)
+        self.histogram = self._track(Tally("histogram", shape))
 
     def _prepare(self) -> None:
         self._layout = elements(self.ignore_class)
@@ -293,4 +294,5 @@ class AveragePrecision(CurveMetric):
         super()._declare()
 
     def result(self) -> Any:
-        return self._mean_over_labels(curves.average_precision, 0.0)
+        on_grid = self.num_thresholds is not None
+        return self._mean_over_labels(lambda bins: curves.average_precision(bins, on_grid), 0.0)

@@ -21,28 +21,11 @@ from streammetrics._core.outcomes import (
     SingleLabelPairs,
     width_of,
 )
+from streammetrics._core.tallies import GrowingTally, padded
 from streammetrics._core.thresholds import Cuts, Outcomes
 from streammetrics._core.variable import Variable, require_room, require_same_width
 from streammetrics._formulas import agreement
 from streammetrics.metrics.base import BlockMetric
-
-
-class _PerClass(Variable):
-    """Grows with the ids that it sees, unless its length is declared."""
-
-    def grow(self, classes: int) -> None:
-        if not isinstance(self.raw, ndarray) or len(self.raw) < classes:
-            self.set(_padded(self.raw, classes))
-
-    def _combine(self, mine: Any, theirs: Any) -> Any:
-        classes = max(np.size(mine), np.size(theirs))
-        return _padded(mine, classes) + _padded(theirs, classes) if np.ndim(theirs) else mine
-
-
-def _padded(counts: Any, classes: int) -> ndarray:
-    padded = np.zeros(classes)
-    padded[: np.size(counts)] = counts
-    return padded
 
 
 class _Width(Variable):
@@ -74,9 +57,9 @@ class ClassCounts(BlockMetric):
         require_class_names(self.class_names, self.num_classes)
         require_room(24 * (self.num_classes or 0), f"num_classes={self.num_classes}")
         shape = (self.num_classes,)
-        self.true_positives: Variable = self._track(_PerClass("true_positives", shape))
-        self.false_positives: Variable = self._track(_PerClass("false_positives", shape))
-        self.false_negatives: Variable = self._track(_PerClass("false_negatives", shape))
+        self.true_positives: Variable = self._track(GrowingTally("true_positives", shape))
+        self.false_positives: Variable = self._track(GrowingTally("false_positives", shape))
+        self.false_negatives: Variable = self._track(GrowingTally("false_negatives", shape))
         self._width = self._track(_Width("width", (), 0, "int64"))
 
     def _prepare(self, threshold: float | None = None, top_k: int | None = None) -> None:
@@ -108,7 +91,6 @@ class ClassCounts(BlockMetric):
         (classes, *tallies), width = statistic
         variables: Any = self.true_positives, self.false_positives, self.false_negatives
         for variable, counts in zip(variables, tallies, strict=True):
-            variable.grow(classes)
             variable.add_tally(counts, (classes,))
         if width != self._width.raw and width:
             self._width.set(width)
@@ -117,7 +99,7 @@ class ClassCounts(BlockMetric):
         counts = self.true_positives, self.false_positives, self.false_negatives
         tp, fp, fn = (variable.value for variable in counts)
         if self.class_names and not self._width.raw and len(tp) < len(self.class_names):
-            tp, fp, fn = (_padded(x if x.size else 0, len(self.class_names)) for x in (tp, fp, fn))
+            tp, fp, fn = (padded(x, len(self.class_names)) for x in (tp, fp, fn))
         return tp, fp, fn
 
     def _averaged(self, score: agreement.Score) -> Any:

@@ -1,0 +1,130 @@
+import copy
+import gzip
+import json
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+from catalog import METRIC_CLASSES, assert_close, cubed_error, data, fed
+
+import streammetrics as sm
+
+Y, P = [0, 1, 1, 1], [0.2, 0.9, 0.4, 0.6]
+# Never regenerate this file: every later release must open what version 1 wrote.
+VERSION_1 = json.loads(gzip.decompress((Path(__file__).parent / "format_1.json.gz").read_bytes()))
+
+
+@pytest.mark.parametrize("entry", VERSION_1["metrics"], ids=lambda x: x["state"]["class_name"])
+def test_a_version_1_checkpoint_resumes(entry):
+    state = entry["state"]
+    inputs, keywords = VERSION_1["batches"][entry["batch"]], entry["keywords"]
+    cls = getattr(sm, state["class_name"])
+    loaded = cls.from_config(state["config"], {"cubed_error": cubed_error})
+    loaded.load_state_dict(state)
+    replayed = fed(loaded.clone(), *inputs, **keywords)
+    assert_close(loaded.scalars(), replayed.scalars())
+    for metric in (loaded, replayed):
+        metric.update_state(*(x[::-1] for x in inputs), **keywords)
+    assert_close(loaded.scalars(), replayed.scalars())
+
+
+def test_a_version_1_history_opens():
+    history = sm.History()
+    history.load_state_dict(VERSION_1["history"])
+    assert (history["loss"], history.best("loss")) == ([0.9, 0.5, 0.6], (1, 0.5))
+
+
+def test_the_fixture_has_every_class():
+    classes = [*METRIC_CLASSES, sm.MetricCollection, sm.Sliced, sm.Windowed, sm.WithInterval]
+    stored = {entry["state"]["class_name"] for entry in VERSION_1["metrics"]}
+    assert stored == {cls.__name__ for cls in classes}
+
+
+def collection(threshold=0.5):
+    return sm.MetricCollection(["accuracy", "auc", sm.Recall(threshold)])
+
+
+def damaged(node):
+    """Copies of a state, each with one part removed or spoiled."""
+    if isinstance(node, dict | list):
+        for key in list(node) if isinstance(node, dict) else range(len(node)):
+            shorter = copy.copy(node)
+            del shorter[key]
+            yield shorter
+            for part in damaged(node[key]):
+                changed = copy.copy(node)
+                changed[key] = part
+                yield changed
+    else:
+        yield "AAAAAAAAAAE="
+
+
+def test_any_damage_is_refused_and_changes_nothing():
+    state, target = fed(collection(), Y, P).state_dict(), fed(collection(), *data("binary"))
+    before = target.state_dict()
+    for part in damaged(state["state"]):
+        with pytest.raises(ValueError, match=r"^MetricCollection"):
+            target.load_state_dict(state | {"state": part})
+        assert target.state_dict() == before
+
+
+@pytest.mark.parametrize(
+    ("state", "message"),
+    [
+        (collection(0.7).state_dict(), "another configuration"),
+        (sm.AUC().state_dict(), "same class; received AUC"),
+        (collection().state_dict() | {"format_version": 2}, "version 2.*Upgrade"),
+        ({}, "damaged"),
+        (None, "damaged"),
+    ],
+)
+def test_a_state_that_does_not_fit_is_refused(state, message):
+    with pytest.raises(ValueError, match=message):
+        collection().load_state_dict(state)
+
+
+def test_another_configuration_names_the_argument():
+    with pytest.raises(ValueError, match=r"thresholds=0\.7, not 0\.5"):
+        sm.Recall(0.5).load_state_dict(sm.Recall(0.7).state_dict())
+    with pytest.raises(ValueError, match=r"thresholds=0\.7, not 0\.5"):
+        sm.Recall(0.5).merge_state([sm.Recall(0.7)])
+
+
+def test_a_refused_merge_changes_nothing():
+    metric = fed(sm.F1Score(), np.eye(2), np.eye(2))
+    before = metric.state_dict()
+    with pytest.raises(ValueError, match="number of columns"):
+        metric.merge_state([copy.deepcopy(metric), fed(sm.F1Score(), np.eye(3), np.eye(3))])
+    assert metric.state_dict() == before
+
+
+def through_state_dict(source):
+    restored = source.clone()
+    restored.load_state_dict(json.loads(json.dumps(source.state_dict())))
+    return restored
+
+
+@pytest.mark.parametrize("restore", [through_state_dict, lambda x: pickle.loads(pickle.dumps(x))])
+def test_a_state_from_inside_an_epoch_continues_it_once(restore):
+    running, history = sm.MetricCollection(["mae"]), sm.History()
+    with running.epoch():
+        resumed = restore(fed(running, [0], [1]))
+    finished = restore(running)
+    for subject in (resumed, resumed, finished):
+        with subject.epoch(history):
+            subject.update_state([0], [3])
+    assert history["mae"] == [2, 3, 3]
+
+
+def test_synchronize_alone_gives_a_copy():
+    local = fed(sm.Sum(), 2)
+    assert [sm.synchronize(local)(1), sm.synchronize(local).result(), local.result()] == [3, 2, 2]
+
+
+def test_synchronize_takes_any_all_gather():
+    y, p = data("binary")
+    ranks = [fed(collection(), y[:5], p[:5]), collection(), fed(collection(), y[5:], p[5:])]
+    states = [rank.state_dict() for rank in ranks]
+    for rank in ranks:
+        assert_close(sm.synchronize(rank, lambda _: states).result(), collection()(y, p))

@@ -1,0 +1,127 @@
+"""Blocks and threads: the same numbers, in bounded memory."""
+
+import multiprocessing
+import os
+import tracemalloc
+
+import numpy as np
+import pytest
+from catalog import LOSSES, METRICS, assert_close, data, each, fed
+
+import streammetrics as sm
+from streammetrics._core import blocks, driver
+
+MIB = 1 << 20
+
+
+@each(METRICS + LOSSES)
+@pytest.mark.parametrize("is_weighted", [False, True])
+def test_blocks_give_the_result_of_small_batches(case, is_weighted, rng, monkeypatch):
+    rows = 150 if case.cls is sm.losses.Circle else 1500
+    inputs = [*case.data(rows), *[rng.integers(3, size=rows)] * is_weighted]
+    if case.takes("reduction"):
+        expected = case.make()(*inputs)
+    else:
+        metric = case.make()
+        for batch in zip(*(np.split(x, 25) for x in inputs), strict=True):
+            metric.update_state(*batch)
+        expected = metric.result()
+    for module in (blocks, driver):
+        monkeypatch.setattr(module, "BLOCK_SAMPLES", 400)
+    assert_close(case.make()(*inputs), expected)
+
+
+def test_threads_do_not_change_a_bit(rng, monkeypatch):
+    y, p, weights = rng.random((3, 1_500_000), np.float32)
+    results = set()
+    for threads in (1, 2, 4):
+        monkeypatch.setattr(blocks, "thread_count", lambda threads=threads: threads)
+        results.add((sm.MeanSquaredError()(y, p), sm.R2Score()(y, p, weights)))
+    assert len(results) == 1
+
+
+def test_threads_respect_the_environment_and_affinity(monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1, 2}, raising=False)
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    assert blocks.thread_count() == 3
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    assert blocks.thread_count() == 1
+
+
+def large_sum():
+    return sm.Sum()(np.ones(2_000_000))
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_threads_survive_a_fork():
+    assert large_sum() == 2_000_000
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.apply_async(large_sum).get(timeout=30) == 2_000_000
+
+
+def peak_memory(action):
+    tracemalloc.start()
+    try:
+        action()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+def test_language_model_logits_need_under_32_mib(dtype, rng, monkeypatch):
+    monkeypatch.setattr(blocks, "thread_count", lambda: blocks.MAX_THREADS)
+    row = rng.normal(size=50_000).astype(dtype)
+    y, logits = rng.integers(50_000, size=(4, 128)), np.broadcast_to(row, (4, 128, 50_000))
+    collection = sm.MetricCollection(
+        [
+            "accuracy",
+            sm.SparseTopKCategoricalAccuracy(ignore_class=0),
+            sm.Perplexity(from_logits=True),
+            sm.F1Score("macro"),
+            sm.Precision(top_k=3),
+            sm.CalibrationError(from_logits=True),
+        ]
+    )
+    assert peak_memory(lambda: collection.update_state(y, logits, y % 5)) < 32 * MIB
+
+
+@pytest.mark.parametrize(
+    "metric",
+    [sm.AUC(), sm.AUC(10_000), sm.Precision(list(np.linspace(0, 1, 500))), sm.R2Score()],
+    ids=repr,
+)
+def test_a_long_batch_needs_under_32_mib(metric, rng):
+    y, p = rng.random(6_000_000) < 0.5, rng.random(6_000_000)
+    assert peak_memory(lambda: metric.clone().update_state(y, p, p)) < 32 * MIB
+
+
+def test_a_small_batch_does_not_copy_a_large_state():
+    collection = sm.MetricCollection([sm.MeanIoU(1000), sm.Mean()])
+    for _ in range(3):
+        collection.update_state(np.arange(400_000) % 1000, np.arange(400_000) % 999, mean=1)
+    assert peak_memory(lambda: collection.update_state([1, 2], [1, 3], mean=1)) < 100_000
+
+
+def test_a_refused_batch_undoes_changes_to_a_large_state():
+    collection = sm.MetricCollection([sm.MeanIoU(1000), sm.Mean()])
+    for rows in (2, 400_000, 2):
+        before, ids = collection.state_dict(), np.arange(rows) % 1000
+        with pytest.raises(ValueError, match="must be numbers"):
+            collection.update_state(ids, ids, mean="high")
+        assert collection.state_dict() == before
+        collection.update_state(ids, ids, mean=1)
+
+
+def test_per_class_scores_take_50000_classes():
+    ids = np.arange(50_000)
+    metric = sm.F1Score("macro", num_classes=50_000)
+    assert peak_memory(lambda: metric.update_state(ids, ids - ids % 2)) < 8 * MIB
+    assert_close(metric.result(), 1 / 3)
+
+
+def test_float32_keeps_six_digits_over_a_long_stream():
+    y, p = (np.tile(x, 3000).astype(np.float32) for x in data("real", 1000))
+    expected = np.mean((p.astype(float) - y) ** 2)
+    assert_close(fed(sm.MeanSquaredError(), y, p)(y, p), expected, 1e-6)
