@@ -36,14 +36,17 @@ def library(values: Any) -> str | None:
 
 
 def namespace(values: Array) -> Namespace:
-    name = library(values)
-    if name is None:
-        return np
-    return _compatible(name) if name in ("torch", "cupy") else values.__array_namespace__()
+    kind: Any = type(values)
+    return namespace_of(kind) or values.__array_namespace__()
 
 
-def _compatible(name: str) -> Namespace:
-    return require(f"array_api_compat.{name}", "torch", f"Computing on {name} tensors")
+@functools.cache
+def namespace_of(kind: type) -> Namespace | None:
+    """None for a type that follows the standard itself."""
+    name = library_of(kind)
+    if name in ("torch", "cupy"):
+        return require(f"array_api_compat.{name}", "torch", f"Computing on {name} tensors")
+    return np if name is None else None
 
 
 def is_on_device(values: Any) -> bool:

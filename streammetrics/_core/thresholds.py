@@ -47,7 +47,7 @@ class Cuts(Shared):
 
     values: ndarray = attrs.field(init=False)
     rule: Rule = attrs.field(init=False)
-    _by_type: dict[Any, tuple[ndarray, ndarray]] = attrs.field(init=False, factory=dict)
+    _by_type: dict[Any, tuple[ndarray, ndarray, bool]] = attrs.field(init=False, factory=dict)
 
     def __attrs_post_init__(self) -> None:
         if self.steps:
@@ -67,27 +67,30 @@ class Cuts(Shared):
     def _first_step(self) -> float:
         return self.thresholds[0] if self.thresholds else 0
 
-    def _typed(self, block: Block) -> tuple[ndarray, ndarray]:
-        """All the cuts, and the first one as a 0-d array, which NumPy compares fastest."""
-        score_type = block.batch.score_type
+    def _typed(self, score_type: Any) -> tuple[ndarray, ndarray, bool]:
+        """The cuts; the first as a 0-d array, which is fastest; whether the type is 16 bits."""
         if (typed := self._by_type.get(score_type)) is None:
             cuts = widened(rounded(self.values, str(score_type)))
-            typed = self._by_type[score_type] = cuts, np.asarray(cuts[0] if len(cuts) else 0)
+            first = np.asarray(cuts[0] if len(cuts) else 0)
+            typed = self._by_type[score_type] = cuts, first, "16" in str(score_type)
         return typed
 
     def above(self, block: Block, scores: Array = None, or_equal: bool = False) -> Array:
         """Whether the block's scores, or some of them, pass the first threshold."""
         block[self.rule]
         scores = block.y_pred if scores is None else scores
-        cut: Any = self._typed(block)[1]
+        cut: Any = self._typed(block.batch.score_type)[1]
         if type(scores) is not ndarray:
             scores, cut = ops.cast(scores, block.batch.widest), float(cut)
         return scores >= cut if or_equal else scores > cut
 
     def __call__(self, block: Block) -> Array:
-        """How many thresholds lie below each score."""
         block[self.rule]
-        scores, cuts = block.y_pred, self._typed(block)[0]
+        return self.bins(block.y_pred, block.batch.score_type)
+
+    def bins(self, scores: ndarray, score_type: Any) -> Array:
+        """How many thresholds lie below each score."""
+        cuts = self._typed(score_type)[0]
         if scores.size < 256:
             return cuts.searchsorted(scores)
         if len(cuts) <= 48:
@@ -95,8 +98,7 @@ class Cuts(Shared):
             for cut in cuts:
                 bins += (scores > cut).view(np.uint8)
             return bins
-        is_half = "16" in str(block.batch.score_type)
-        if is_half or scores.dtype.kind != "f" or not 0 < self.steps <= 1 << 16:
+        if self._typed(score_type)[2] or scores.dtype.kind != "f" or not 0 < self.steps <= 1 << 16:
             return cuts.searchsorted(scores)
         return self._even_bins(scores, cuts)
 

@@ -25,10 +25,11 @@ class _OfProbabilities(BlockMetric):
     from_logits: bool = attrs.field(default=False, kw_only=True)
     ignore_class: int | None = attrs.field(default=None, kw_only=True)
 
+    _advice = {"multi_label": "For multi-label data, flatten both arrays."}
+
     def _layout_for(self, batch: Batch) -> Layout:
-        if has_rows(batch.y_pred) or (
-            batch.y_pred.ndim > batch.y_true.ndim == 0 and batch.y_pred.shape[0] > 1
-        ):
+        is_one_row = batch.y_true.ndim == 0 and batch.y_pred.shape[:1] > (1,)
+        if is_one_row or has_rows(batch.y_pred):
             return scores_by_shape(batch, self.ignore_class)
         return elements(self.ignore_class)
 
@@ -58,8 +59,6 @@ class BrierScore(_OfProbabilities, WeightedMean):
             formula = brier.categorical_brier if block.y_true.ndim == 2 else brier.sparse_brier
         return block_totals(formula.bind(from_logits=self.from_logits).values, block)
 
-    _advice = {"multi_label": "For multi-label data, flatten both arrays."}
-
 
 @configured
 class CalibrationError(_OfProbabilities):
@@ -74,7 +73,6 @@ class CalibrationError(_OfProbabilities):
     """
 
     direction = "min"
-    _advice = BrierScore._advice
 
     num_bins: int = 15
     name: str = "calibration_error"
@@ -98,18 +96,11 @@ class CalibrationError(_OfProbabilities):
 
     def _measure(self, block: Block) -> ndarray:
         confidence, hits = self._confidence_and_hits(block)
-        cuts = Cuts(range(1, self.num_bins), False, self.num_bins)
-        source = (
-            block.batch if not self.from_logits else Batch(hits, confidence, None, confidence.dtype)
-        )
-        bins = Block(source, hits, confidence, None)[cuts].astype(np.intp)
-        weights = block.weights
-        amounts = (
-            (None, confidence, hits)
-            if weights is None
-            else (weights, weights * confidence, weights * hits)
-        )
-        return np.array([np.bincount(bins, x, self.num_bins) for x in amounts])
+        edges = Cuts(range(1, self.num_bins), False, self.num_bins)
+        bins = edges.bins(confidence, confidence.dtype).astype(np.intp)
+        if (weights := block.weights) is not None:
+            confidence, hits = weights * confidence, weights * hits
+        return np.array([np.bincount(bins, x, self.num_bins) for x in (weights, confidence, hits)])
 
     def _fold(self, statistic: ndarray) -> None:
         self.bins.add(statistic)
