@@ -14,7 +14,7 @@ Lines = Mapping[str, tuple[Any, Any]]
 # Keeps a name such as "$5-$10" from being set as mathematics.
 _PLAIN = {"parse_math": False, "usetex": False}
 _MOST_LEGEND_ENTRIES = 12
-_MOST_TICKS = 40
+_MOST_TICKS = 20
 _MOST_ANNOTATED_CLASSES = 15
 
 

@@ -1,0 +1,16 @@
+"""Run the benchmarks and print Markdown tables: python -m benchmarks [section ...] [--only REGEX]"""
+
+import argparse
+import importlib
+import os
+
+SECTIONS = ["updates", "auc", "budgets", "losses", "sweep", "gpu"]
+
+os.environ["KERAS_BACKEND"] = "jax"
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("sections", nargs="*", default=SECTIONS[:4], help=f"from {SECTIONS}")
+parser.add_argument("--only", default="", help="run the cases whose name matches")
+arguments = parser.parse_args()
+for section in arguments.sections:
+    print(f"\n## {section}\n")
+    importlib.import_module(f"benchmarks.{section}").main(arguments.only)
