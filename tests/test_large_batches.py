@@ -9,14 +9,14 @@ import pytest
 from catalog import LOSSES, METRICS, assert_close, data, each, fed
 
 import streammetrics as sm
-from streammetrics._core import blocks, driver
+from streammetrics._core import blocks, plans
 
 MIB = 1 << 20
 
 
 @each(METRICS + LOSSES)
 @pytest.mark.parametrize("is_weighted", [False, True])
-def test_blocks_give_the_result_of_small_batches(case, is_weighted, rng, monkeypatch):
+def test_blocks_give_the_result_of_small_batches(case, is_weighted, rng, monkeypatch, request):
     rows = 150 if case.cls is sm.losses.Circle else 1500
     inputs = [*case.data(rows), *[rng.integers(3, size=rows)] * is_weighted]
     if case.takes("reduction"):
@@ -26,8 +26,9 @@ def test_blocks_give_the_result_of_small_batches(case, is_weighted, rng, monkeyp
         for batch in zip(*(np.split(x, 25) for x in inputs), strict=True):
             metric.update_state(*batch)
         expected = metric.result()
-    for module in (blocks, driver):
-        monkeypatch.setattr(module, "BLOCK_SAMPLES", 400)
+    monkeypatch.setattr(blocks, "BLOCK_SAMPLES", 400)
+    plans.outline_of.cache_clear()
+    request.addfinalizer(plans.outline_of.cache_clear)
     assert_close(case.make()(*inputs), expected)
 
 

@@ -1,7 +1,7 @@
 """The arguments of one call, converted once, and the blocks that they are cut into."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import attrs
 import numpy as np
@@ -73,6 +73,10 @@ class Batch:
         score_type = y_pred.dtype if library(y_pred) == "torch" else scores.dtype
         return cls(labels, scores, weights, score_type, masks=_masks(y_true, y_pred))
 
+    @property
+    def is_empty(self) -> bool:
+        return 0 in self.y_true.shape and 0 in self.y_pred.shape
+
     def on_host(self) -> Self:
         return self.beside(convert.to_host(self.y_true), convert.to_host(self.y_pred))
 
@@ -87,34 +91,35 @@ def host_weights(sample_weight: Any) -> Array:
     weights = convert.widened(as_numpy(sample_weight, "sample_weight"))
     if weights.dtype.kind in "US":
         raise InputError(f"sample_weight must hold numbers; received type {weights.dtype}")
-    return np.where(sample_weight.mask, 0, weights) if _is_masked(sample_weight) else weights
+    return np.where(sample_weight.mask, 0, weights) if is_masked(sample_weight) else weights
 
 
-def _is_masked(values: Any) -> bool:
+def is_masked(values: Any) -> bool:
     # Naming np.ma in an isinstance test would import it for everyone.
     return isinstance(values, ndarray) and hasattr(values, "mask")
 
 
 def _masks(y_true: Any, y_pred: Any) -> tuple[ndarray, ndarray] | None:
-    if not (_is_masked(y_true) or _is_masked(y_pred)):
+    if not (is_masked(y_true) or is_masked(y_pred)):
         return None
     true_mask, pred_mask = (
-        np.broadcast_to(x.mask if _is_masked(x) else False, np.shape(x)) for x in (y_true, y_pred)
+        np.broadcast_to(x.mask if is_masked(x) else False, np.shape(x)) for x in (y_true, y_pred)
     )
     return true_mask, pred_mask
 
 
-class Block(dict[Any, Any]):
+class Block:
     """A run of samples, flattened, and the cache of what has been computed from them.
 
     A step is a hashable function of a block, and `block[step]` runs it at most once. That is how
     the members of a collection share work.
 
     `y_true` and `y_pred` are `(samples,)` or `(samples, classes)`. Samples of weight 0 have been
-    dropped or, where shapes must not change, overwritten with harmless values.
+    dropped or, where shapes must not change, overwritten with harmless values. `batch` tells the
+    library, shapes and types of the whole; its values must not be read.
     """
 
-    __slots__ = ("batch", "kept", "size", "weights", "y_pred", "y_true")
+    __slots__ = ("_done", "batch", "kept", "size", "weights", "y_pred", "y_true")
 
     def __init__(
         self, batch: Batch, y_true: Array, y_pred: Array, weights: Array | None, kept: Any = None
@@ -125,11 +130,12 @@ class Block(dict[Any, Any]):
         self.weights = weights
         self.kept = kept
         self.size: int = y_pred.shape[0] if y_pred.ndim else 1
+        self._done: dict[Any, Any] = {}
 
-    def __missing__(self, step: Callable[[Self], T]) -> T:
-        value = self[step] = step(self)
+    def __getitem__(self, step: Callable[[Self], T]) -> T:
+        value: T
+        if step in self._done:
+            value = self._done[step]
+        else:
+            value = self._done[step] = step(self)
         return value
-
-    if TYPE_CHECKING:
-
-        def __getitem__(self, step: Callable[[Self], T]) -> T: ...

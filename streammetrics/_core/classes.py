@@ -5,7 +5,7 @@ import functools
 import numpy as np
 from numpy import ndarray
 
-from streammetrics._core import ops
+from streammetrics._core import ops, sums
 from streammetrics._core.batch import Block
 from streammetrics._core.convert import Array, device_of, namespace, to_host
 from streammetrics._core.errors import InputError
@@ -39,7 +39,7 @@ def checked_ids(ids: Array, argument: str, classes: int) -> Array:
 def _argmax(rows: Array, argument: str) -> Array:
     ids = ops.row_argmax(rows)
     # A row's argmax is its first NaN, so wide rows need no second pass to find one.
-    is_wide = type(rows) is ndarray and rows.shape[-1] > 128 and rows.flags.c_contiguous
+    is_wide = type(rows) is ndarray and rows.shape[-1] > 128 and rows.size > 1 << 14
     NOT_NAN[argument].enforce(ops.pick(rows, ids) if is_wide else rows)
     return ids
 
@@ -79,7 +79,7 @@ class ClassPairs(Shared):
 def single_label(block: Block) -> None:
     """Refuse label rows that name several classes."""
     if block.y_true.ndim == 2:
-        most = ops.largest(to_host(ops.row_count(block.y_true == 1)))
+        most = ops.largest(to_host(sums.row_count(block.y_true == 1)))
         if most > 1:
             problem = f"y_true must mark one class per row; received a row with {most} ones"
             raise InputError(problem, "multi_label")
@@ -89,11 +89,11 @@ def one_hot_labels(block: Block) -> None:
     """Refuse label rows that are not a distribution over the classes."""
     if block.y_true.ndim == 2:
         block[_ONE_HOT_ENTRIES]
-        sums = to_host(ops.row_sum(ops.cast(block.y_true, block.batch.xp.float32)))
-        is_off = ~(abs(sums - 1) < 0.01) & (True if block.weights is None else block.weights != 0)
+        totals = to_host(sums.row_sum(ops.cast(block.y_true, block.batch.xp.float32)))
+        is_off = ~(abs(totals - 1) < 0.01) & (True if block.weights is None else block.weights != 0)
         if is_off.any():
             problem = (
-                f"y_true must have one-hot rows; received one that sums to {sums[is_off][0]:g}"
+                f"y_true must have one-hot rows; received one that sums to {totals[is_off][0]:g}"
             )
             raise InputError(problem, "multi_label")
 
@@ -102,15 +102,13 @@ def true_class_rank(block: Block) -> Array:
     """How many classes come before the true one. Ties go to the lowest index."""
     scores, ids = block.y_pred, block[true_class]
     own = ops.pick(scores, ids)[:, None]
-    rank = to_host(ops.row_count(scores > own))
-    if type(scores) is ndarray:
-        # If every other score is strictly above or below, there is neither a tie nor a NaN.
-        ordered = np.count_nonzero(scores < own) + int(np.add.reduce(rank, None, np.intp))
-        if ordered == scores.size - block.size:
-            return rank
     block[NOT_NAN["y_pred"]]
+    rank = to_host(sums.row_count(scores > own))
+    is_tied = scores == own
+    if type(scores) is ndarray and np.count_nonzero(is_tied) == block.size:
+        return rank
     is_earlier = ops.class_range(scores, ids) < ids[:, None]
-    return rank + to_host(ops.row_count((scores == own) & is_earlier))
+    return rank + to_host(sums.row_count(is_tied & is_earlier))
 
 
 def top_classes(scores: Array, k: int) -> Array:

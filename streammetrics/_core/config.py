@@ -46,7 +46,7 @@ class Configured:
         self.name = self.name or snake_case(type(self).__name__)
         try:
             self._declare()
-            self._prepare()
+            self._derive()
         except InputError as error:
             raise self._blame(error) from None
         vars(self)["_is_set_up"] = True
@@ -57,6 +57,11 @@ class Configured:
     def _prepare(self) -> None:
         """Work out what every call needs. Runs again whenever an argument is reassigned."""
 
+    def _derive(self) -> None:
+        """Forget all that came from the earlier arguments, and prepare again."""
+        vars(self).pop("_known_identity", None)
+        self._prepare()
+
     def __setattr__(self, attribute: str, value: Any) -> None:
         check = self._checks.get(attribute)
         if check is None:
@@ -65,8 +70,7 @@ class Configured:
         try:
             object.__setattr__(self, attribute, check.apply(attribute.lstrip("_"), value))
             if "_is_set_up" in vars(self):
-                vars(self).pop("_known_identity", None)
-                self._prepare()
+                self._derive()
         except InputError as error:
             raise error.blame(type(self).__name__) from None
 
@@ -75,7 +79,7 @@ class Configured:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self._prepare()
+        self._derive()
 
     def _blame(self, error: InputError) -> ValueError:
         return error.blame(f"{type(self).__name__} {self.name!r}", self._advice)

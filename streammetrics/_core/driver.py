@@ -1,15 +1,19 @@
 """Takes a batch through any number of metrics: measure everything, then commit."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 import numpy as np
+from numpy import ndarray
 
 from streammetrics._core.batch import Batch, Block
-from streammetrics._core.blocks import BLOCK_SAMPLES, scan
+from streammetrics._core.blocks import scan
 from streammetrics._core.errors import InputError
 from streammetrics._core.layout import Layout
+from streammetrics._core.plans import Plan, outline_of, outline_of_batch, plan_for
 from streammetrics._core.transaction import Transaction
+
+_MOST_PLANS = 128
 
 
 class Reader(Protocol):
@@ -17,6 +21,7 @@ class Reader(Protocol):
 
     _reduces_rows: bool
     _reduces_elements: bool
+    _plans: dict[Batch, Plan]
 
     def _layout_for(self, batch: Batch) -> Layout: ...
     def _measure(self, block: Block) -> Any: ...
@@ -24,31 +29,57 @@ class Reader(Protocol):
     def _blame(self, error: InputError) -> ValueError: ...
 
 
-def update(readers: Sequence[Reader], batch: Batch) -> None:
-    if batch.xp is not np or not 0 < batch.y_pred.size <= BLOCK_SAMPLES >= batch.y_true.size > 0:
-        _update_in_blocks(readers, batch)
-        return
-    blocks: dict[Layout, Block] = {}
+def update(
+    readers: Sequence[Reader],
+    y_true: Any,
+    y_pred: Any,
+    weights: Any,
+    before_commit: Callable[[], None] | None = None,
+) -> None:
+    """Input that cannot be converted is an `InputError`. Any other refusal names its reader.
+
+    If `before_commit` raises, no reader has changed.
+    """
+    outline = None
+    if weights is None and type(y_true) is ndarray is type(y_pred):
+        outline = outline_of(y_true.shape, y_pred.shape, y_true.dtype, y_pred.dtype)
+    if outline is None:
+        batch = Batch.for_metric(y_true, y_pred, weights)
+        if (outline := outline_of_batch(batch)) is None:
+            _update_in_blocks(readers, batch, before_commit)
+            return
+        y_true, y_pred, weights = batch.y_true, batch.y_pred, batch.weights
+
+    blocks: dict[Plan, Block] = {}
     staged = []
     for reader in readers:
         try:
-            layout = reader._layout_for(batch)
-            block = blocks.get(layout)
+            plan = reader._plans.get(outline) or _make_plan(reader, outline)
+            block = blocks.get(plan)
             if block is None:
-                block = blocks[layout] = layout.block(batch, *layout.arrange(batch))
+                block = blocks[plan] = plan.block(y_true, y_pred, weights)
             if block.size:
                 staged.append((reader, reader._measure(block)))
         except InputError as error:
-            raise _blame(reader, error, batch) from None
+            raise _blame(reader, error, Batch(y_true, y_pred, weights, None)) from None
+    if before_commit is not None:
+        before_commit()
     for reader, statistic in staged:
         reader._fold(statistic)
 
 
-def _update_in_blocks(readers: Sequence[Reader], batch: Batch) -> None:
-    if is_empty(batch):
-        return
+def _make_plan(reader: Reader, outline: Batch) -> Plan:
+    if len(reader._plans) >= _MOST_PLANS:
+        reader._plans.clear()
+    plan = reader._plans[outline] = plan_for(reader._layout_for(outline), outline)
+    return plan
+
+
+def _update_in_blocks(
+    readers: Sequence[Reader], batch: Batch, before_commit: Callable[[], None] | None
+) -> None:
     groups: dict[tuple[Layout, bool], list[Reader]] = {}
-    for reader in readers:
+    for reader in () if batch.is_empty else readers:
         try:
             layout = reader._layout_for(batch)
         except InputError as error:
@@ -57,10 +88,13 @@ def _update_in_blocks(readers: Sequence[Reader], batch: Batch) -> None:
             reader._reduces_rows if layout.pred_rows else reader._reduces_elements
         )
         groups.setdefault((layout, in_place), []).append(reader)
+    on_host = batch if all(in_place for _, in_place in groups) else batch.on_host()
     # Holding every block's statistic until the end would take memory by the batch.
     with Transaction():
         for (layout, in_place), group in groups.items():
-            _update_group(group, layout, batch if in_place else batch.on_host())
+            _update_group(group, layout, batch if in_place else on_host)
+        if before_commit is not None:
+            before_commit()
 
 
 class _Refusal(Exception):
@@ -85,10 +119,6 @@ def _update_group(readers: Sequence[Reader], layout: Layout, batch: Batch) -> No
         raise _blame(readers[0], error, batch) from None
     except _Refusal as refusal:
         raise _blame(refusal.args[0], refusal.args[1], batch) from None
-
-
-def is_empty(batch: Batch) -> bool:
-    return 0 in batch.y_true.shape and 0 in batch.y_pred.shape
 
 
 def _blame(reader: Reader, error: InputError, batch: Batch) -> ValueError:

@@ -15,6 +15,8 @@ from streammetrics._core.shared import Shared, shared
 
 Shape = tuple[int, ...]
 
+_MANY_ROWS = 256
+
 
 @shared
 class Layout(Shared):
@@ -33,7 +35,7 @@ class Layout(Shared):
         """Check the shapes, and give views with any class axis last and a weight per sample."""
         y, p, weights = batch.y_true, batch.y_pred, batch.weights
         if self.true_rows or self.pred_rows or y.shape != p.shape or self.axis != -1:
-            y, p = self._align(y, p)
+            y, p = self.align(y, p)
         if weights is not None:
             weights = align_weights(weights, self.positions(p, self.class_weights))
         if batch.masks is not None:
@@ -44,7 +46,7 @@ class Layout(Shared):
     def positions(self, y_pred: Array, with_classes: bool = False) -> Shape:
         return tuple(y_pred.shape[:-1] if self.pred_rows and not with_classes else y_pred.shape)
 
-    def _align(self, y: Array, p: Array) -> tuple[Array, Array]:
+    def align(self, y: Array, p: Array) -> tuple[Array, Array]:
         if self.true_rows == self.pred_rows:
             if y.shape != p.shape:
                 y, p = self._same_shape(y, p)
@@ -96,7 +98,7 @@ class Layout(Shared):
         )
 
     def _unmasked(self, true_mask: ndarray, pred_mask: ndarray) -> Array:
-        true_mask, pred_mask = self._align(true_mask, pred_mask)
+        true_mask, pred_mask = self.align(true_mask, pred_mask)
         if self.class_weights:
             return ~(pred_mask | (true_mask if self.true_rows else true_mask[..., None]))
         true_mask = true_mask.any(-1) if self.true_rows else true_mask
@@ -111,6 +113,15 @@ class Layout(Shared):
         if xp is not np and xp.isdtype(ids.dtype, ("bool", xp.uint8, xp.int8)):
             ids = xp.astype(ids, xp.int32)  # Tensor libraries would wrap -1 round to 255.
         return ids != self.ignore_class
+
+    def is_block(self, y: ndarray, p: ndarray) -> bool:
+        """Whether arranged arrays without weights would come through `block` as they are."""
+        return (
+            (y.ndim, p.ndim) == (1 + self.true_rows, 1 + self.pred_rows)
+            and {y.dtype, p.dtype} <= READY_TYPES
+            and self.ignore_class is None
+            and (y.ndim == p.ndim == 1 or len(p) < _MANY_ROWS)
+        )
 
     def block(self, batch: Batch, y: Array, p: Array, weights: Array | None) -> Block:
         """Flatten arranged arrays, or any part of them, and remove what has weight 0."""
@@ -297,7 +308,7 @@ def fit_weights(weights: Array, shape: Shape) -> Array | None:
 def _flat_rows(x: ndarray) -> ndarray:
     """Two-dimensional and contiguous, in the order that is faster to reduce (see `ops`)."""
     width = x.shape[-1]
-    if x.size >= 256 * width and (width <= 32 or x.strides[-1] > x.strides[-2]):
+    if x.size >= _MANY_ROWS * width and (width <= 32 or x.strides[-1] > x.strides[-2]):
         return np.ascontiguousarray(x.transpose(-1, *range(x.ndim - 1))).reshape(width, -1).T
     return np.ascontiguousarray(x if x.ndim == 2 else x.reshape(-1, width))
 

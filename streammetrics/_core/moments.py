@@ -5,7 +5,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy import ndarray
 
-from streammetrics._core.ops import SHORT, ratio, total
+from streammetrics._core.ops import ratio
+from streammetrics._core.sums import SHORT, total
 from streammetrics._core.variable import Variable, require_same_width
 
 

@@ -1,9 +1,10 @@
 """Primitives that the array API standard lacks, or that one library spells much faster.
 
-A "row" is the last axis. NumPy rows come from a block: two-dimensional, and contiguous in C order
-or, when rows are short, in Fortran order, which turns a reduction over them into a few long passes.
+A "row" is the last axis. NumPy rows come from a block, and so are two-dimensional. Many short rows
+are in Fortran order (`flags.fnc`), which turns a reduction over them into a few long passes.
 """
 
+import functools
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -11,10 +12,13 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from streammetrics._core.convert import Array, device_of, library, namespace, placed, to_host
+from streammetrics._core.convert import Array, device_of, library, namespace
+from streammetrics._core.sums import SHORT, row_sum
 
-# Below this many elements a NumPy call costs more than the work that it does.
-SHORT = 2048
+# `argmax` starts faster than `max`, but copies an array that is read-only or not in C order.
+_CACHED = 1 << 14
+# Within this of 0, a logit's exponential is far from both ends of float32.
+_MODERATE_LOGIT = 40
 _BITS = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
 
 
@@ -41,77 +45,32 @@ def magnitude(x: Array) -> Array:
 
 def largest(x: ndarray) -> Any:
     """The maximum as a Python number; NaN if there is one."""
-    return x.item(x.argmax()) if x.size < SHORT else np.maximum.reduce(x, None).item()
+    if x.size < SHORT or (x.ndim == 1 and x.size < _CACHED):
+        return x.item(x.argmax())
+    return np.maximum.reduce(x, None).item()
 
 
 def smallest(x: ndarray) -> Any:
-    return x.item(x.argmin()) if x.size < SHORT else np.minimum.reduce(x, None).item()
+    if x.size < SHORT or (x.ndim == 1 and x.size < _CACHED):
+        return x.item(x.argmin())
+    return np.minimum.reduce(x, None).item()
 
 
 def is_between_zero_and(x: ndarray, high: float) -> bool:
     """A one-pass test. True proves the claim; -0.0 is a false alarm."""
     # Read as unsigned integers, negative numbers and NaN lie above every other number.
     bits = x.view(_BITS[x.itemsize])
-    if x.size < SHORT:
+    if x.size < SHORT or (x.ndim == 1 and x.size < _CACHED):
         index = bits.argmax()
-        return bool(0 < x.item(index) <= high or not bits.item(index))
+        return 0 < x.item(index) <= high or not bits.item(index)
     top = np.maximum.reduce(bits, None)
     return bool(0 < top.view(x.dtype).item() <= high or not top)
-
-
-def total(values: Array, weights: ndarray | None = None) -> float:
-    """The weighted sum of a vector, as a Python float."""
-    if type(values) is not ndarray:
-        if weights is not None:
-            return total(np.where(weights == 0, 0, to_host(values)), weights)
-        xp = namespace(values)
-        return float(xp.sum(values if is_float(values) else xp.astype(values, xp.int32)))
-    if weights is not None:
-        # A long BLAS product would start threads, and its rounding would depend on their number.
-        long = values.size >= SHORT
-        return float(
-            np.einsum("i,i", weights, cast(values, float)) if long else weights.dot(values)
-        )
-    if values.dtype.kind == "b":
-        return float(np.count_nonzero(values))
-    return float(np.add.reduce(values))
-
-
-def column_totals(mask: Array, weights: ndarray | None) -> Array:
-    """The weight of the true entries in each column. Weights are per row or per entry."""
-    if type(mask) is ndarray and weights is not None:
-        return np.einsum("i,ij->j" if weights.ndim == 1 else "ij,ij->j", weights, mask)
-    if type(mask) is ndarray:
-        return np.add.reduce(mask, 0, np.int32)
-    xp = namespace(mask)
-    if weights is None:
-        return to_host(xp.sum(xp.astype(mask, xp.int32), axis=0))
-    spread = placed(weights.reshape(len(weights), -1), mask)
-    return to_host(xp.sum(spread * xp.astype(mask, spread.dtype), axis=0))
-
-
-def row_sum(x: Array) -> Array:
-    return np.add.reduce(x, -1) if type(x) is ndarray else namespace(x).sum(x, axis=-1)
-
-
-def row_dot(a: Array, b: Array) -> Array:
-    if type(a) is ndarray and a.size >= SHORT and a.dtype == np.float64:
-        return np.einsum("ij,ij->i", a, b)
-    return row_sum(a * b)
-
-
-def row_count(mask: Array) -> Array:
-    if type(mask) is not ndarray:
-        xp = namespace(mask)
-        return xp.sum(xp.astype(mask, xp.int32), axis=-1)
-    # The narrowest counter that cannot overflow is the fastest.
-    return np.add.reduce(mask.view(np.uint8), -1, np.min_scalar_type(mask.shape[-1]))
 
 
 def row_max(x: Array) -> Array:
     if type(x) is not ndarray:
         return namespace(x).max(x, axis=-1)
-    return pick(x, x.argmax(-1)) if x.flags.c_contiguous else np.maximum.reduce(x, -1)
+    return np.maximum.reduce(x, -1) if x.flags.fnc else pick(x, x.argmax(-1))
 
 
 def row_argmax(x: Array) -> Array:
@@ -119,7 +78,7 @@ def row_argmax(x: Array) -> Array:
     if type(x) is not ndarray:
         xp = namespace(x)
         return xp.argmax(xp.astype(x, xp.int8) if x.dtype == xp.bool else x, axis=-1)
-    if x.flags.c_contiguous:
+    if not x.flags.fnc:
         return x.argmax(-1)
     last = x.shape[-1] - 1
     countdown = np.arange(last, -1, -1, dtype=np.min_scalar_type(last))
@@ -127,17 +86,24 @@ def row_argmax(x: Array) -> Array:
     return (last - np.maximum.reduce(at_maximum * countdown, -1)).astype(np.intp)
 
 
-def _offsets(x: ndarray, ids: ndarray) -> Array:
+@functools.lru_cache(maxsize=32)
+def _row_starts(rows: int, width: int) -> ndarray:
+    return np.arange(0, rows * width, width)
+
+
+def _flat(x: ndarray, ids: ndarray) -> tuple[ndarray, ndarray]:
+    """The entries in memory order, and the place among them of one from each row."""
     rows, width = x.shape
-    if x.flags.c_contiguous:
-        return ids + np.arange(0, rows * width, width)
-    return ids * rows + np.arange(rows)
+    if x.flags.fnc:
+        return x.ravel("F"), ids * rows + np.arange(rows)
+    return x.ravel(), ids + (_row_starts if rows <= SHORT else _row_starts.__wrapped__)(rows, width)
 
 
 def pick(x: Array, ids: Array) -> Array:
     """One entry of each row."""
     if type(x) is ndarray:
-        return x.ravel("K").take(_offsets(x, ids))
+        entries, places = _flat(x, ids)
+        return entries[places]
     return namespace(x).take_along_axis(x, ids[..., None], axis=-1)[..., 0]
 
 
@@ -148,7 +114,8 @@ def class_range(x: Array, ids: Array) -> Array:
 def sum_of_others(scratch: Array, ids: Array) -> Array:
     """Each row's sum without one entry. May overwrite `scratch`."""
     if type(scratch) is ndarray:
-        scratch.ravel("K")[_offsets(scratch, ids)] = 0
+        entries, places = _flat(scratch, ids)
+        entries[places] = 0
         return row_sum(scratch)
     is_left_out = class_range(scratch, ids) == ids[..., None]
     return row_sum(namespace(scratch).where(is_left_out, 0.0, scratch))
@@ -179,11 +146,22 @@ def log_softmax(logits: Array) -> Array:
     return logits - top[..., None] - excess[..., None]
 
 
-def log_softmax_at(logits: Array, ids: Array) -> Array:
-    if _has_fused_log_softmax(logits):
-        return pick(logits.log_softmax(-1), ids)
+def surprise_at(logits: Array, ids: Array) -> Array:
+    """Minus the log-softmax, at one entry of each row."""
+    if type(logits) is ndarray:
+        entries, places = _flat(logits, ids)
+        if largest(abs(entries[places])) < _MODERATE_LOGIT:
+            # Finding and subtracting each row's maximum would double the cost.
+            powers = np.exp(entries)
+            own = powers[places]
+            powers[places] = 0
+            others = row_sum(powers.reshape(logits.shape, order="F" if logits.flags.fnc else "C"))
+            if largest(surprise := np.log1p(others / own)) < np.inf:
+                return surprise
+    elif _has_fused_log_softmax(logits):
+        return -pick(logits.log_softmax(-1), ids)
     top, excess = _log_normalizer(logits, ids)
-    return pick(logits, ids) - top - excess
+    return top - pick(logits, ids) + excess
 
 
 def inner_products(a: Array, b: Array) -> Array:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import ndarray
 
-from streammetrics._core import ops
+from streammetrics._core import ops, sums
 from streammetrics._core.batch import Block
 from streammetrics._core.classes import (
     ClassPairs,
@@ -91,7 +91,7 @@ class RowOutcomes(Shared):
             assert self.cuts is not None
             is_predicted = self.cuts.above(block)
             tp = _positives_in(block, is_predicted)
-            predicted = ops.column_totals(is_predicted, block.weights)
+            predicted = sums.column_totals(is_predicted, block.weights)
         else:
             tp, predicted = self._among_top(block, self.k)
         return ClassOutcomes(classes, tp, predicted - tp, block[_positives_per_class] - tp)
@@ -136,7 +136,9 @@ def _positives_in(block: Block, mask: Array | None) -> Array:
     """Each class's weight of positive labels, in all entries or in those that `mask` marks."""
     if block.y_true.ndim == 2:
         is_positive = block[positives]
-        return ops.column_totals(is_positive if mask is None else is_positive & mask, block.weights)
+        return sums.column_totals(
+            is_positive if mask is None else is_positive & mask, block.weights
+        )
     ids = to_host(block[true_class])
     amounts = 1.0 if block.weights is None else _weights_at(block.weights, ids[:, None])[:, 0]
     marked = True if mask is None else to_host(ops.pick(mask, block[true_class]))

@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy import ndarray
 
+from streammetrics._core.sums import bin_totals
 from streammetrics._core.transaction import current_transaction
 from streammetrics._core.variable import Variable, require_same_width
 
@@ -26,8 +27,8 @@ class Cells(NamedTuple):
 
 def tally(places: ndarray, weights: ndarray | None, size: int) -> ndarray | Cells:
     """The weight at each of `size` positions, in the form that costs less."""
-    if size <= 1024 or size <= len(places):
-        return np.bincount(places, weights, size)
+    if size <= 128 or size <= len(places):
+        return bin_totals(places, weights, size)
     return Cells(places, weights)
 
 

@@ -11,6 +11,7 @@ from streammetrics._core.batch import Block
 from streammetrics._core.convert import Array, namespace, rounded, widened
 from streammetrics._core.rules import BINARY_LABELS, NOT_NAN, PROBABILITIES, Rule
 from streammetrics._core.shared import Shared, shared
+from streammetrics._core.sums import bin_totals
 from streammetrics._core.tallies import Cells, tally
 
 
@@ -79,7 +80,8 @@ class Cuts(Shared):
         """Whether the block's scores, or some of them, pass the first threshold."""
         block[self.rule]
         scores = block.y_pred if scores is None else scores
-        cut: Any = self._typed(block.batch.score_type)[1]
+        score_type = block.batch.score_type
+        cut: Any = (self._by_type.get(score_type) or self._typed(score_type))[1]
         if type(scores) is not ndarray:
             scores, cut = ops.cast(scores, block.batch.widest), float(cut)
         return scores >= cut if or_equal else scores > cut
@@ -107,7 +109,7 @@ class Cuts(Shared):
         first, steps = int(self._first_step), self.steps
         nearest = (sigmoid(scores) if self.from_logits else scores) * steps
         np.rint(nearest, out=nearest).clip(first, steps - first, out=nearest)
-        bins = nearest.astype(np.int32)
+        bins = nearest.astype(np.int16 if steps < 1 << 13 else np.int32)
         bins -= first
         cut = cuts.take(bins) if self.from_logits else np.divide(nearest, steps, out=nearest)
         bins += scores > cut
@@ -154,7 +156,7 @@ class Outcomes(Shared):
     def __call__(self, block: Block) -> tuple[Any, Any, Any, Any]:
         if len(self.thresholds) > 1:
             cells, size = binned_labels(block, self.cuts), 2 * len(self.cuts.values) + 2
-            table = np.bincount(cells, block.weights, size).reshape(-1, 2)
+            table = bin_totals(cells, block.weights, size).reshape(-1, 2)
             tn, fn = table.cumsum(0)[self._places].T
             fp, tp = table[::-1].cumsum(0)[-2 - self._places].T
             return tp, fp, fn, tn
@@ -165,8 +167,8 @@ def four_counts(block: Block, predicted: ndarray) -> tuple[Any, Any, Any, Any]:
     """True positives, false positives, false negatives and true negatives."""
     actual = block[positives]
     if block.weights is not None:
-        cells = predicted.view(np.uint8) * np.uint8(2) + actual.view(np.uint8)
-        tn, fn, fp, tp = np.bincount(cells, block.weights, 4).tolist()
+        bits = predicted.view(np.uint8)
+        tn, fn, fp, tp = bin_totals(bits + bits + actual.view(np.uint8), block.weights, 4).tolist()
         return tp, fp, fn, tn
     tp = int(np.count_nonzero(actual & predicted))
     fp = int(np.count_nonzero(predicted)) - tp

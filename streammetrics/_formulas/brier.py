@@ -1,6 +1,6 @@
 """The squared error of probabilities."""
 
-from streammetrics._core import ops
+from streammetrics._core import ops, sums
 from streammetrics._core.convert import Array, Namespace
 from streammetrics._core.rules import PROBABILITIES_OR_NAN, SOFT_LABELS
 from streammetrics._formulas.formula import formula
@@ -19,7 +19,7 @@ def _scale(p: Array) -> float:
 @formula("class rows", scores=PROBABILITIES_OR_NAN, float64=True)
 def categorical_brier(xp: Namespace, y: Array, p: Array, from_logits: bool = False) -> Array:
     error = (xp.exp(ops.log_softmax(p)) if from_logits else p) - y
-    return _scale(p) * ops.row_dot(error, error)
+    return _scale(p) * sums.row_dot(error, error)
 
 
 @formula("class ids", scores=PROBABILITIES_OR_NAN)

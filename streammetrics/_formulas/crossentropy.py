@@ -5,8 +5,9 @@ import math
 from streammetrics._core import ops
 from streammetrics._core.convert import Array, Namespace, device_of
 from streammetrics._core.errors import InputError, twins
-from streammetrics._core.ops import cast, clip, pick, row_dot, row_sum
+from streammetrics._core.ops import cast, clip, pick
 from streammetrics._core.rules import NOT_NEGATIVE, PROBABILITIES_OR_NAN, SOFT_LABELS
+from streammetrics._core.sums import row_dot, row_sum
 from streammetrics._formulas.formula import ALMOST_ONE, EPSILON, formula
 
 Alpha = float | tuple[float, ...]
@@ -83,12 +84,13 @@ def _log_probabilities(xp: Namespace, p: Array, from_logits: bool) -> Array:
     return clip(logs - xp.log1p(ops.sum_of_others(relative, top))[..., None], *_LOG_BOUNDS)
 
 
-def _log_probability_of(xp: Namespace, ids: Array, p: Array, from_logits: bool) -> Array:
+def _surprise_at(xp: Namespace, ids: Array, p: Array, from_logits: bool) -> Array:
+    """Minus the log-probability of each row's class."""
     if from_logits:
-        return ops.log_softmax_at(p, ids)
+        return ops.surprise_at(p, ids)
     own, others = pick(p, ids), ops.sum_of_others(+p, ids)
     odds_against = others / xp.maximum(own, (own + others) * EPSILON**2)
-    return clip(-xp.log1p(odds_against), *_LOG_BOUNDS)
+    return clip(xp.log1p(odds_against), -_LOG_BOUNDS[1], -_LOG_BOUNDS[0])
 
 
 @formula(
@@ -113,7 +115,7 @@ def sparse_categorical_crossentropy(
     xp: Namespace, ids: Array, p: Array, from_logits: bool = False, label_smoothing: float = 0.0
 ) -> Array:
     if not label_smoothing:
-        return -_log_probability_of(xp, ids, p, from_logits)
+        return _surprise_at(xp, ids, p, from_logits)
     logs = _log_probabilities(xp, p, from_logits)
     return (label_smoothing - 1) * pick(logs, ids) - label_smoothing / p.shape[-1] * row_sum(logs)
 
@@ -163,7 +165,7 @@ def sparse_categorical_focal_crossentropy(
     gamma: float = 2.0,
     from_logits: bool = False,
 ) -> Array:
-    terms = _focal(xp, _log_probability_of(xp, ids, p, from_logits), gamma)
+    terms = _focal(xp, -_surprise_at(xp, ids, p, from_logits), gamma)
     if not isinstance(alpha, tuple):
         return alpha * terms
     return xp.reshape(xp.take(_per_class(xp, alpha, p), xp.reshape(ids, (-1,))), ids.shape) * terms

@@ -6,7 +6,8 @@ import numpy as np
 from numpy import ndarray
 
 from streammetrics._core.convert import Array
-from streammetrics._core.ops import ratio, total
+from streammetrics._core.ops import ratio
+from streammetrics._core.sums import total
 
 
 class Points(NamedTuple):

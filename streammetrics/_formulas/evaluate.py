@@ -75,12 +75,6 @@ def both(a: Array | None, b: Array | None) -> Array | None:
     return b if a is None else a if b is None else a & b
 
 
-def block_totals(values: Callable[[Block], Array], block: Block) -> tuple[float, float]:
-    """The weighted sum of a block's values, and the sum of its weights."""
-    weights = block.weights
-    return ops.total(values(block), weights), block.size if weights is None else ops.total(weights)
-
-
 def run(formula: Formula, batch_of: Callable[..., Batch], y: Any, p: Any, **options: Any) -> Array:
     """The body of a public function."""
     try:

@@ -16,6 +16,7 @@ from streammetrics._core.errors import NO_ADVICE, Advice, InputError
 from streammetrics._core.layout import Layout
 from streammetrics._core.options import CHECKS, NUMBER, one_or_list
 from streammetrics._core.rules import Rule
+from streammetrics._core.sums import total
 
 EPSILON = 1e-7
 # Keras clips in float32, where 1 - 1e-7 rounds to this. Every type uses it, so that all agree.
@@ -33,6 +34,11 @@ class Measure:
     """One value per sample of a block."""
     averages_last_axis: bool = False
     """Whether samples are elements, which a loss or a function averages over the last axis."""
+
+    def totals(self, block: Block) -> tuple[float, float]:
+        """The weighted sum of a block's values, and the sum of its weights."""
+        weights = block.weights
+        return total(self.values(block), weights), block.size if weights is None else total(weights)
 
 
 @attrs.frozen(eq=False)
@@ -110,7 +116,7 @@ def formula(
                 has_ids,
                 small_labels,
                 float64,
-            )
+            ).run
             if not has_rows:
                 plain = Layout(False, False, axis, ignore_class, *(() if axis == -1 else (1,)))
                 return Measure(plain, step, averages_last_axis=True)
@@ -123,7 +129,7 @@ def formula(
     return declare
 
 
-@attrs.frozen
+@attrs.frozen(eq=False)
 class _Evaluation:
     """Checks a block, brings it to one float type, and runs the function on it."""
 
@@ -133,32 +139,30 @@ class _Evaluation:
     small_labels: bool
     float64: bool
 
-    def __call__(self, block: Block) -> Array:
-        batch, y, p = block.batch, block.y_true, block.y_pred
+    def run(self, block: Block) -> Array:
         for rule in self.rules:
             block[rule]
-        if self.has_ids:
-            y = block[true_class]
-        xp = batch.xp
-        if self.float64 or not (_is_narrow(xp, p) and (self.has_ids or self._are_narrow(xp, y))):
-            dtype = batch.widest
-        else:
-            dtype = xp.float32
+        y, p, xp = block[true_class] if self.has_ids else block.y_true, block.y_pred, block.batch.xp
+        if self.float64 or not (p.dtype is _FLOAT32 and (self.has_ids or y.dtype is _FLOAT32)):
+            y, p = self._in_one_type(xp, y, p, block.batch.widest)
         if xp is not np:
-            return self.compute(xp, y if self.has_ids else ops.cast(y, dtype), ops.cast(p, dtype))
+            return self.compute(xp, y, p)
         try:
-            return self._in_numpy(y, p, dtype)
+            return _without_overflow(self.compute, y, p)
         except FloatingPointError:
             with np.errstate(all="ignore"):
                 return self.compute(np, y if self.has_ids else y.astype(float), p.astype(float))
 
-    @np.errstate(all="ignore", over="raise")
-    def _in_numpy(self, y: Array, p: Array, dtype: Any) -> Array:
-        y = y if self.has_ids else y.astype(dtype, copy=False)
-        return self.compute(np, y, p.astype(dtype, copy=False))
+    def _in_one_type(self, xp: Any, y: Array, p: Array, widest: Any) -> tuple[Array, Array]:
+        are_small = self.has_ids or (self.small_labels and not ops.is_float(y))
+        is_narrow = not self.float64 and _is_narrow(xp, p) and (are_small or _is_narrow(xp, y))
+        dtype = xp.float32 if is_narrow else widest
+        return y if self.has_ids else ops.cast(y, dtype), ops.cast(p, dtype)
 
-    def _are_narrow(self, xp: Any, labels: Array) -> bool:
-        return _is_narrow(xp, labels) or (self.small_labels and not ops.is_float(labels))
+
+@np.errstate(all="ignore", over="raise")
+def _without_overflow(compute: Function, y: Array, p: Array) -> Array:
+    return compute(np, y, p)
 
 
 _FLOAT32 = np.dtype(np.float32)

@@ -13,7 +13,7 @@ from streammetrics._core.stateful import Feeding, Scalar, Stateful
 from streammetrics._core.text import printable, shown
 from streammetrics._core.transaction import Transaction
 from streammetrics._core.variable import State, Variable
-from streammetrics.loop.feed import Feed
+from streammetrics.loop.feed import Feed, has_data
 from streammetrics.loop.history import History
 from streammetrics.loop.inferred import Inferred
 from streammetrics.loop.members import Members, named_members
@@ -124,20 +124,16 @@ class MetricCollection(Stateful):
                     f"the keywords must be {sorted(self._keywords)}; received {sorted(values)}",
                     "Each Mean, Sum, Min and Max member is fed by its name, without the prefix.",
                 )
-            feed = self._feeds.get(None)
-            if feed is not None and feed.is_one_step():
-                has_data = feed.update(y_true, y_pred, sample_weight, values)
+            if (feed := self._feeds.get(None)) is not None:
+                feed.update(y_true, y_pred, sample_weight, values)
             else:
-                with Transaction():
-                    has_data = self._update_each_output(y_true, y_pred, sample_weight, values)
+                self._update_each_output(y_true, y_pred, sample_weight, values)
         except InputError as error:
             raise self._blame(error) from None
-        if has_data and not self._has_data.raw:
+        if not self._has_data.raw and has_data(y_true, sample_weight):
             self._has_data.set(1)
 
-    def _update_each_output(self, y_true: Any, y_pred: Any, weights: Any, values: Any) -> bool:
-        if None in self._feeds:
-            return self._feeds[None].update(y_true, y_pred, weights, values)
+    def _update_each_output(self, y_true: Any, y_pred: Any, weights: Any, values: Any) -> None:
         outputs = list(self._feeds)
         for argument, given in (("y_true", y_true), ("y_pred", y_pred)):
             if not (isinstance(given, Mapping) and given.keys() >= self._feeds.keys()):
@@ -149,10 +145,9 @@ class MetricCollection(Stateful):
             raise InputError(
                 f"sample_weight must have keys from {outputs}; received {list(weights)}"
             )
-        has_data = False
-        for output, feed in self._feeds.items():
-            has_data |= feed.update(y_true[output], y_pred[output], weights.get(output), values)
-        return has_data
+        with Transaction():
+            for output, feed in self._feeds.items():
+                feed.update(y_true[output], y_pred[output], weights.get(output), values)
 
     def result(self) -> dict[str, Any]:
         """Each member's result, by prefixed name."""

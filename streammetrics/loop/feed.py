@@ -1,6 +1,7 @@
 """Hands one batch to the members of a collection, each in the way that it wants."""
 
-from collections.abc import Mapping
+import functools
+from collections.abc import Mapping, Sized
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from streammetrics._core.batch import Batch, host_weights
 from streammetrics._core.convert import as_numpy
 from streammetrics._core.errors import InputError
 from streammetrics._core.stateful import Feeding, Stateful
+from streammetrics._core.transaction import Transaction
 from streammetrics.loop.inferred import Inferred
 
 
@@ -30,46 +32,70 @@ class Feed:
                 feeding = member._feeding()
                 self._called.append((name, member, feeding))
                 self.keywords |= feeding.keywords | ({name} if feeding.takes_values else set())
+        self._readers = None if self._inferred else self._sharing
 
-    def is_one_step(self) -> bool:
-        """Whether `update` is all or nothing without a transaction."""
-        return not self._called and (not self._inferred or all(x.chosen for x in self._inferred))
+    def update(self, y_true: Any, y_pred: Any, weights: Any, values: Mapping[str, Any]) -> None:
+        """All or nothing."""
+        call_others = None
+        if self._called:
+            call_others = functools.partial(self._call, y_true, y_pred, weights, values)
+        if not (self._sharing or self._inferred):
+            self._call(y_true, y_pred, weights, values)
+            return
+        if y_true is None or y_pred is None:
+            raise InputError("y_true and y_pred are both needed; received None")
+        readers = self._readers or [x.chosen for x in self._inferred] + self._sharing
+        if None not in readers:
+            driver.update(readers, y_true, y_pred, weights, call_others)
+            return
+        batch = Batch.for_metric(y_true, y_pred, weights)
+        with Transaction():
+            chosen = [x.chosen or x.choose(batch) for x in self._inferred if not batch.is_empty]
+            driver.update(chosen + self._sharing, y_true, y_pred, weights, call_others)
 
-    def update(self, y_true: Any, y_pred: Any, weights: Any, values: Mapping[str, Any]) -> bool:
-        """Returns whether the batch held any data."""
+    def _call(self, y_true: Any, y_pred: Any, weights: Any, values: Mapping[str, Any]) -> None:
         weights = None if weights is None else host_weights(weights)
-        if self._sharing or self._inferred:
-            if y_true is None or y_pred is None:
-                raise InputError("y_true and y_pred are both needed; received None")
-            batch = Batch.for_metric(y_true, y_pred, weights)
-            readers = self._sharing
-            if self._inferred and not driver.is_empty(batch):
-                readers = [x.chosen or x.choose(batch) for x in self._inferred] + readers
-            driver.update(readers, batch)
-            rows = batch.y_true.shape[0] if batch.y_true.ndim else 1
-        else:
-            rows = _count_rows(y_true)
-        has_data = rows != 0 and (weights is None or bool(np.count_nonzero(weights)))
-        for name, member, feeding in self._called:
-            keywords = {key: values[key] for key in feeding.keywords}
-            inputs, weight = (y_true, y_pred), weights
-            if feeding.takes_values:
-                value, weight = _weighted(name, values[name], feeding, weights, rows)
-                if not has_data and not np.ndim(value):
-                    continue
-                inputs = (value,)  # type: ignore[assignment]
-            if weight is not None:
-                keywords["sample_weight"] = weight
-            member.update_state(*inputs, **keywords)
-        return has_data
+        rows = _count_rows(y_true)
+        with Transaction():
+            for name, member, feeding in self._called:
+                keywords = (
+                    {key: values[key] for key in feeding.keywords} if feeding.keywords else {}
+                )
+                inputs: tuple[Any, ...] = y_true, y_pred
+                weight = weights
+                if feeding.takes_values:
+                    value, weight = _weighted(name, values[name], feeding, weights, rows)
+                    if type(value) is float and (rows == 0 or not has_data(None, weights)):
+                        continue
+                    inputs = (value,)
+                if weight is not None:
+                    keywords["sample_weight"] = weight
+                member.update_state(*inputs, **keywords)
+
+
+def has_data(y_true: Any, weights: Any) -> bool:
+    if y_true is None and weights is None:
+        return True
+    if isinstance(y_true, Mapping):
+        is_by_output = isinstance(weights, Mapping)
+        return any(
+            has_data(y, weights.get(k) if is_by_output else weights) for k, y in y_true.items()
+        )
+    return _count_rows(y_true) != 0 and (weights is None or bool(host_weights(weights).any()))
 
 
 def _count_rows(y_true: Any) -> int | None:
+    if shape := getattr(y_true, "shape", None):
+        return int(shape[0])
     if isinstance(y_true, Mapping):
         return _count_rows(next(iter(y_true.values()), None))
     if y_true is None:
         return None
-    return len(y_true) if isinstance(y_true, list | tuple) else (*np.shape(y_true), 1)[0]
+    return (
+        len(y_true)
+        if isinstance(y_true, Sized) and not isinstance(y_true, str) and shape is None
+        else 1
+    )
 
 
 def _weighted(
@@ -83,7 +109,7 @@ def _weighted(
                 # A row's value stands for all of the row's positions.
                 weights = weights.sum(tuple(range(array.ndim, weights.ndim)))
             return value, weights
-        value = array.reshape(())
+        value = float(array.item()) if array.dtype.kind not in "US" else array
     if not feeding.averages_values:
         return value, None
     if weights is None:

@@ -128,9 +128,9 @@ class Inferred(Metric):
             batch = Batch.for_metric(y_true, y_pred, sample_weight)
         except InputError as error:
             raise self._blame(error) from None
-        if not driver.is_empty(batch):
+        if not batch.is_empty:
             with Transaction():
-                driver.update([self.chosen or self.choose(batch)], batch)
+                driver.update([self.chosen or self.choose(batch)], y_true, y_pred, sample_weight)
 
     def result(self) -> Any:
         return self.chosen.result() if self.chosen else 0.0

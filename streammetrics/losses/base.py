@@ -1,6 +1,5 @@
 """`Loss`: weights and reductions around a function of labels and predictions."""
 
-import functools
 import math
 from typing import Any, ClassVar
 
@@ -15,7 +14,7 @@ from streammetrics._core.convert import Array, as_result_type
 from streammetrics._core.errors import InputError
 from streammetrics._core.layout import Layout, align_weights, fit_weights
 from streammetrics._core.options import CHECKS
-from streammetrics._formulas.evaluate import Terms, block_totals, mean_over_last_axis, terms
+from streammetrics._formulas.evaluate import Terms, mean_over_last_axis, terms
 from streammetrics._formulas.formula import Formula, Measure
 from streammetrics._formulas.whole_batch import user_terms
 
@@ -145,8 +144,9 @@ class FormulaLoss(BuiltInLoss):
         y, p, _ = arranged = layout.arrange(batch)
         total = weight = 0.0
         try:
-            step = functools.partial(block_totals, self._measure.values)
-            for _, (block_total, block_weight) in scan(layout, batch, arranged, step):
+            for _, (block_total, block_weight) in scan(
+                layout, batch, arranged, self._measure.totals
+            ):
                 total, weight = total + block_total, weight + block_weight
         except InputError as error:
             raise layout.explain(error, batch) from None

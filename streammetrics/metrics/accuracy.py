@@ -98,7 +98,7 @@ class _TopK(MeanOfFormula):
         classes = batch.y_pred.shape[-1] if batch.y_pred.ndim else 0
         if 1 < classes <= self.k and not (self._has_warned or self.from_sorted_ids):
             message = f"{self.name} cannot fall below 1: k={self.k} covers all {classes} classes."
-            warnings.warn(message, stacklevel=4)
+            warnings.warn(message, stacklevel=5)
             self._has_warned = True
         return self._layout
 

@@ -14,6 +14,7 @@ from streammetrics._core.convert import for_user_code, library, rounded, to_host
 from streammetrics._core.errors import InputError
 from streammetrics._core.layout import Layout
 from streammetrics._core.options import CHECKS, one_of
+from streammetrics._core.plans import Plan
 from streammetrics._core.stateful import Feeding, Scalar, Stateful
 from streammetrics._core.transaction import Transaction, on_rollback
 from streammetrics._core.variable import Variable, require_room
@@ -251,16 +252,22 @@ class BlockMetric(Metric):
     _reduces_elements = False
     _derived: ClassVar[tuple[str, ...]] = ("_layout",)
 
+    def _derive(self) -> None:
+        self._plans: dict[Batch, Plan] = {}
+        super()._derive()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_plans": {}}
+
     def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
         """Take in one batch. A refused batch changes nothing.
 
         `sample_weight` is a scalar, or lines up with the leading axes. Weight 0 removes a sample.
         """
         try:
-            batch = Batch.for_metric(y_true, y_pred, sample_weight)
+            driver.update((self,), y_true, y_pred, sample_weight)
         except InputError as error:
             raise self._blame(error) from None
-        driver.update((self,), batch)
 
     @property
     def _shares_blocks(self) -> bool:
@@ -268,6 +275,7 @@ class BlockMetric(Metric):
         return type(self).update_state is BlockMetric.update_state
 
     def _layout_for(self, batch: Batch) -> Layout:
+        """Depends only on the configuration, and on the batch's shapes and types."""
         return self._layout
 
     def _measure(self, block: Block) -> Any:

@@ -6,7 +6,7 @@ import attrs
 import numpy as np
 from numpy import ndarray
 
-from streammetrics._core import ops, plots
+from streammetrics._core import ops, plots, sums
 from streammetrics._core.batch import Batch, Block
 from streammetrics._core.classes import one_hot_labels, predicted_class, true_class
 from streammetrics._core.config import configured
@@ -15,7 +15,6 @@ from streammetrics._core.layout import Layout, elements, has_rows, scores_by_sha
 from streammetrics._core.rules import NOT_NAN, PROBABILITIES, PROBABILITIES_OR_NAN
 from streammetrics._core.thresholds import Cuts, positives, sigmoid
 from streammetrics._formulas import brier
-from streammetrics._formulas.evaluate import block_totals
 from streammetrics.metrics.base import BlockMetric
 from streammetrics.metrics.means import WeightedMean
 
@@ -57,7 +56,7 @@ class BrierScore(_OfProbabilities, WeightedMean):
         else:
             block[one_hot_labels]
             formula = brier.categorical_brier if block.y_true.ndim == 2 else brier.sparse_brier
-        return block_totals(formula.bind(from_logits=self.from_logits).values, block)
+        return formula.bind(from_logits=self.from_logits).totals(block)
 
 
 @configured
@@ -90,9 +89,9 @@ class CalibrationError(_OfProbabilities):
         block[one_hot_labels]
         top, is_wide = block[predicted_class], p.dtype == block.batch.xp.float64
         p = p if is_wide else ops.cast(p, block.batch.xp.float32)
-        confidence = to_host(ops.log_softmax_at(p, top) if self.from_logits else ops.pick(p, top))
+        confidence = to_host(ops.surprise_at(p, top) if self.from_logits else ops.pick(p, top))
         hits = to_host(top) == to_host(block[true_class])
-        return np.exp(confidence) if self.from_logits else confidence, hits
+        return np.exp(-confidence) if self.from_logits else confidence, hits
 
     def _measure(self, block: Block) -> ndarray:
         confidence, hits = self._confidence_and_hits(block)
@@ -100,7 +99,10 @@ class CalibrationError(_OfProbabilities):
         bins = edges.bins(confidence, confidence.dtype).astype(np.intp)
         if (weights := block.weights) is not None:
             confidence, hits = weights * confidence, weights * hits
-        return np.array([np.bincount(bins, x, self.num_bins) for x in (weights, confidence, hits)])
+        confidence, hits = ops.cast(confidence, float), ops.cast(hits, float)
+        return np.array(
+            [sums.bin_totals(bins, x, self.num_bins) for x in (weights, confidence, hits)]
+        )
 
     def _fold(self, statistic: ndarray) -> None:
         self.bins.add(statistic)
@@ -138,8 +140,8 @@ class CalibrationRatio(_OfProbabilities):
         if not self.from_logits:
             block[PROBABILITIES_OR_NAN]
         p = block.y_pred if ops.is_float(block.y_pred) else block.y_pred.astype(float)
-        predicted = ops.total(sigmoid(p) if self.from_logits else p, block.weights)
-        return predicted, ops.total(block[positives], block.weights)
+        predicted = sums.total(sigmoid(p) if self.from_logits else p, block.weights)
+        return predicted, sums.total(block[positives], block.weights)
 
     def _fold(self, statistic: tuple[float, float]) -> None:
         self.predicted.add(statistic[0])

@@ -97,16 +97,17 @@ class _Correlation(MeanOfFormula):
         is_series = p.ndim < 2 or (
             p.shape[-1] == 1 and (p.ndim == 2 or layout.axis in (-1, p.ndim - 1))
         )
-        if self.count.raw if is_series else self.moments.raw is not None:
-            raise InputError(
-                "y_pred must keep to one value per sample or to rows; "
-                f"received shape {tuple(p.shape)} after the other kind",
-                "Call reset_state() before scoring another problem.",
-            )
         return elements() if is_series else layout
 
     def _measure(self, block: Block) -> Any:
-        if block.y_pred.ndim == 2:
+        is_series = block.y_pred.ndim == 1
+        if self.count.raw if is_series else self.moments.raw is not None:
+            raise InputError(
+                "y_pred must keep to one value per sample or to rows; "
+                f"received shape {tuple(block.batch.y_pred.shape)} after the other kind",
+                "Call reset_state() before scoring another problem.",
+            )
+        if not is_series:
             return super()._measure(block)
         with np.errstate(invalid="ignore"):
             return Moments.of(block.y_true, block.y_pred, block.weights)

@@ -8,12 +8,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from streammetrics._core import driver
 from streammetrics._core.batch import Batch, Block
 from streammetrics._core.errors import InputError
-from streammetrics._core.ops import ratio, total
+from streammetrics._core.ops import ratio
 from streammetrics._core.serialization import family_of
-from streammetrics._formulas.evaluate import Terms, block_totals
+from streammetrics._core.sums import total
+from streammetrics._formulas.evaluate import Terms
 from streammetrics._formulas.formula import FORMULAS, Formula, Measure
 from streammetrics._formulas.whole_batch import user_terms
 from streammetrics.losses.base import FormulaLoss, Loss
@@ -39,17 +39,18 @@ class MeanOfFormula(WeightedMean):
     """The mean of `formula`, whose options are the fields of the same name."""
 
     formula: ClassVar[Formula]
-    _derived: ClassVar[tuple[str, ...]] = ("_layout", "_values", "_advice")
+    _derived: ClassVar[tuple[str, ...]] = ("_layout", "_totals_of", "_advice")
 
     def _prepare(self) -> None:
         self._use(self.formula, self.formula.bind_to(self))
 
     def _use(self, formula: Formula, measure: Measure) -> None:
-        self._layout, self._values, self._advice = measure.layout, measure.values, formula.advice
+        self._layout, self._advice = measure.layout, formula.advice
+        self._totals_of = measure.totals
         self._reduces_elements = measure.averages_last_axis
 
     def _measure(self, block: Block) -> Any:
-        return block_totals(self._values, block)
+        return block[self._totals_of]
 
 
 class MeanMetricWrapper(MeanOfFormula):
@@ -108,7 +109,7 @@ class MeanMetricWrapper(MeanOfFormula):
         try:
             batch = Batch.for_metric(y_true, y_pred, sample_weight)
             batch = _without_unweighted_rows(batch if batch.xp is np else batch.on_host())
-            if not driver.is_empty(batch):
+            if not batch.is_empty:
                 self._fold(self._totals(batch))
         except InputError as error:
             raise self._blame(error) from None

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from streammetrics._core import driver, ops
-from streammetrics._core.batch import Batch, Block
+from streammetrics._core import driver, ops, sums
+from streammetrics._core.batch import Block, is_masked
 from streammetrics._core.config import configured
 from streammetrics._core.convert import as_numpy
 from streammetrics._core.errors import InputError
@@ -23,20 +23,28 @@ class _OfValues(BlockMetric):
     def update_state(self, values: Any, sample_weight: Any = None) -> None:  # type: ignore[override]
         """Take in a value or an array of them. A refused call changes nothing."""
         try:
-            array = as_numpy(values, "values")
-            if array.dtype.kind in "US":
-                raise InputError(f"values must be numbers; received type {array.dtype}")
-            array = values if isinstance(values, np.ndarray) else array
-            batch = Batch.for_metric(array, array, sample_weight)
+            if type(values) is not float:
+                array = as_numpy(values, "values")
+                if array.dtype.kind in "US":
+                    raise InputError(f"values must be numbers; received type {array.dtype}")
+                if not is_masked(values):
+                    values = array if array.ndim else float(array)
+            weight = 1.0 if sample_weight is None else sample_weight
+            if type(values) is float and type(weight) in (float, int) and 0 < weight < 1e38:
+                self._fold(self._measure_one(values, weight))
+            else:
+                driver.update((self,), values, values, sample_weight)
         except InputError as error:
             raise self._blame(error) from None
-        driver.update((self,), batch)
+
+    def _measure_one(self, value: float, weight: float) -> Any:
+        """`_measure` for the single number that a training step gives."""
+        raise NotImplementedError
 
 
 def _weighted_total(block: Block) -> float:
-    if block.weights is None:
-        return float(np.add.reduce(block.y_pred, dtype=np.float64))
-    return ops.total(block.y_pred, block.weights)
+    # Values of both signs may cancel, so float32 is not enough.
+    return sums.total(ops.cast(block.y_pred, np.float64), block.weights)
 
 
 @configured
@@ -57,7 +65,10 @@ class Mean(_OfValues, WeightedMean):
 
     def _measure(self, block: Block) -> tuple[float, float]:
         weights = block.weights
-        return _weighted_total(block), block.size if weights is None else ops.total(weights)
+        return _weighted_total(block), block.size if weights is None else sums.total(weights)
+
+    def _measure_one(self, value: float, weight: float) -> tuple[float, float]:
+        return value * weight, weight
 
     def _feeding(self) -> Feeding:
         feeding = super()._feeding()
@@ -81,6 +92,9 @@ class Sum(_OfValues):
     def _measure(self, block: Block) -> float:
         return _weighted_total(block)
 
+    def _measure_one(self, value: float, weight: float) -> float:
+        return value * weight
+
     def _fold(self, statistic: float) -> None:
         self.total.add(statistic)
 
@@ -100,9 +114,12 @@ class _Extreme(_OfValues):
         find = ops.smallest if self._aggregation == "min" else ops.largest
         return float(find(block.y_pred)), block.size
 
+    def _measure_one(self, value: float, weight: float) -> tuple[float, int]:
+        return value, 1
+
     def _fold(self, statistic: tuple[float, int]) -> None:
-        keep = np.minimum if self._aggregation == "min" else np.maximum
-        self.extreme.set(float(keep(self.extreme.raw, statistic[0])))
+        keep, new = min if self._aggregation == "min" else max, statistic[0]
+        self.extreme.set(new if math.isnan(new) else keep(self.extreme.raw, new))
         self.count.add(statistic[1])
 
     def result(self) -> Any:
