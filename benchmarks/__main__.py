@@ -1,4 +1,4 @@
-"""Run the benchmarks and print Markdown tables: python -m benchmarks [section ...] [--only REGEX]"""
+"""Print the benchmarks as Markdown: python -m benchmarks [section ...] [--only REGEX]"""
 
 import argparse
 import importlib

@@ -10,7 +10,7 @@ def seconds(run, calls):
     return (time.perf_counter() - start) / calls
 
 
-def race(contenders, rounds=7, seconds_per_round=0.04):
+def race(contenders, rounds=15, seconds_per_round=0.02, pause=0.005):
     """The median time per call of each `run(calls)`, which must finish any deferred work."""
     calls = {}
     for name, run in contenders.items():
@@ -19,7 +19,7 @@ def race(contenders, rounds=7, seconds_per_round=0.04):
     times = {name: [] for name in contenders}
     for _ in range(rounds):
         for name, run in contenders.items():
-            time.sleep(0.01)  # Lets the last contender's threads stop spinning.
+            time.sleep(pause)  # Lets the last contender's threads stop spinning.
             times[name].append(seconds(run, calls[name]))
     return {name: statistics.median(found) for name, found in times.items()}
 

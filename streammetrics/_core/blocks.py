@@ -23,6 +23,7 @@ DEVICE_BLOCK_ELEMENTS = 1 << 27
 # Together these bound the memory of an update: temporaries per thread, and results per wave.
 MAX_THREADS = 4
 WAVE = 8
+_WIDE_ROWS = 512, 8192
 
 
 def scan(
@@ -41,7 +42,14 @@ def scan(
 
     def run(index: Index) -> T | None:
         block = layout.block(batch, y[index], p[index], None if weights is None else weights[index])
-        return measure(block) if block.size else None
+        if not block.size:
+            return None
+        if not _WIDE_ROWS[0] <= width < _WIDE_ROWS[1]:
+            return measure(block)
+        # To fill its buffer, NumPy would copy several rows for each operation that broadcasts.
+        with np.errstate():
+            np.setbufsize(width - width % 16)
+            return measure(block)
 
     places = cut(layout.positions(p), max(samples, 1))
     threads = thread_count() if batch.xp is np and len(places) > 1 else 1

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy import ndarray
 
+from streammetrics._core.convert import Array
 from streammetrics._core.ops import ratio
-from streammetrics._core.sums import SHORT, total
+from streammetrics._core.sums import dot, row_dot, row_sum
 from streammetrics._core.variable import Variable, require_same_width
 
 
@@ -28,25 +29,17 @@ class Moments(NamedTuple):
 
     @classmethod
     def of(cls, x: ndarray, y: ndarray, weights: ndarray | None) -> Self:
-        """From vectors or from matrices of shape (samples, columns)."""
-        if x.ndim == 1:
-            x_centre, y_centre = float(x[0]), float(y[0])
-        elif weights is None or weights.ndim == 1:
-            x_centre, y_centre = x[0].astype(float), y[0].astype(float)
-        else:
-            counted = (weights != 0).argmax(0), np.arange(x.shape[1])
-            x_centre, y_centre = x[counted].astype(float), y[counted].astype(float)
-        dx, dy = np.subtract(x, x_centre, dtype=float), np.subtract(y, y_centre, dtype=float)
-        if weights is None:
-            weight = float(len(x)) if x.ndim == 1 else np.full(x.shape[1], float(len(x)))
-            wx, wy = dx, dy
-        else:
-            weights = (
-                np.broadcast_to(weights[:, None], x.shape) if weights.ndim < x.ndim else weights
-            )
-            weight, wx, wy = _sum(weights), weights * dx, weights * dy
-        sums = _sum(wx), _sum(wy), _sum(wx, dx), _sum(wy, dy), _sum(wx, dy)
-        return cls(weight, x_centre, y_centre, *sums)
+        """From vectors or from matrices of shape (samples, columns). `y` may be `x`."""
+        x_centre, dx, wx = _deviations(x, weights)
+        x_sum, xx = sample_sum(wx), sample_sum(wx, dx)
+        weight = float(len(x)) if weights is None else sample_sum(weights)
+        if x.ndim == 2:
+            weight = np.full(x.shape[1], weight)
+        if y is x:
+            return cls(weight, x_centre, x_centre, x_sum, x_sum, xx, xx, xx)
+        y_centre, dy, wy = _deviations(y, weights)
+        y_sum, yy, xy = sample_sum(wy), sample_sum(wy, dy), sample_sum(wx, dy)
+        return cls(weight, x_centre, y_centre, x_sum, y_sum, xx, yy, xy)
 
     def about(self, x_centre: Any, y_centre: Any) -> "Moments":
         """The same data, with deviations taken from another centre."""
@@ -63,23 +56,40 @@ class Moments(NamedTuple):
         return Moments(self.weight, self.x_centre + dx, self.y_centre + dy, 0, 0, xx, yy, xy)
 
     def merged(self, other: "Moments") -> "Moments":
+        """About the centre of the heavier."""
         is_heavier = abs(other.weight) > abs(self.weight)
-        x_centre, y_centre = (
-            theirs * is_heavier + mine * (1 - is_heavier)
-            for mine, theirs in zip(self[1:3], other[1:3], strict=True)
-        )
-        a, b = self.about(x_centre, y_centre), other.about(x_centre, y_centre)
-        sums = [mine + theirs for mine, theirs in zip(a[3:], b[3:], strict=True)]
-        return Moments(a.weight + b.weight, x_centre, y_centre, *sums)
+        if type(is_heavier) is bool:
+            a, b = (other, self) if is_heavier else (self, other)
+        else:
+            a = Moments(*np.where(is_heavier, other, self))
+            b = Moments(*np.where(is_heavier, self, other))
+        weight, x_centre, y_centre, x, y, xx, yy, xy = b.about(a.x_centre, a.y_centre)
+        sums = a.x + x, a.y + y, a.xx + xx, a.yy + yy, a.xy + xy
+        return Moments(a.weight + weight, x_centre, y_centre, *sums)
 
 
-def _sum(a: ndarray, b: ndarray | None = None) -> Any:
+def _deviations(x: ndarray, weights: ndarray | None) -> tuple[Any, ndarray, ndarray]:
+    """The first point that counts, and the deviations from it, plain and weighted."""
+    deviations = x.astype(np.float64)
+    if x.ndim == 1:
+        centre = deviations.item(0)
+    elif weights is None or weights.ndim == 1:
+        centre = deviations[0].copy()
+    else:
+        centre = deviations[(weights != 0).argmax(0), np.arange(x.shape[1])]
+    deviations -= centre
+    return centre, deviations, weighted(deviations, weights)
+
+
+def weighted(x: ndarray, weights: ndarray | None) -> Array:
+    return x if weights is None else x * (weights[:, None] if weights.ndim < x.ndim else weights)
+
+
+def sample_sum(a: ndarray, b: ndarray | None = None) -> Any:
     """Over samples: of `a`, or of `a * b`."""
     if a.ndim == 1:
-        return total(a, b)
-    if b is None:
-        return np.add.reduce(a, 0)
-    return np.add.reduce(a * b, 0) if a.size < SHORT else np.einsum("ij,ij->j", a, b)
+        return dot(a, b)
+    return row_sum(a.T) if b is None else row_dot(a.T, b.T)
 
 
 class RunningMoments(Variable):
@@ -92,7 +102,7 @@ class RunningMoments(Variable):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return 8, 0 if self.raw is None else np.size(self.raw.weight)
+        return 8, 0 if self.raw is None else getattr(self.raw.weight, "size", 1)
 
     @property
     def value(self) -> ndarray:

@@ -68,14 +68,22 @@ class PairOutcomes(Shared):
 
     def __call__(self, block: Block) -> ClassOutcomes:
         actual, predicted = block[self.pairs]
-        hits = (actual == predicted).astype(np.float64)
-        hits = hits if block.weights is None else hits * block.weights
-        misses = (1.0 if block.weights is None else block.weights) - hits
-        parts = (actual, hits), (predicted, misses), (actual, misses)
-        if classes := self.pairs.classes or width_of(block):
-            return ClassOutcomes(classes, *(tally(*part, classes) for part in parts))
-        classes = max(ops.largest(actual), ops.largest(predicted), 1) + 1
-        return ClassOutcomes(classes, *(Cells(*part) for part in parts))
+        is_miss = actual != predicted
+        if block.weights is None:
+            misses, hits = is_miss.astype(np.float64), (~is_miss).astype(np.float64)
+        else:
+            hits = block.weights - (misses := block.weights * is_miss)
+        count: Any = tally
+        if not (classes := self.pairs.classes or width_of(block)):
+            classes = max(ops.largest(actual), ops.largest(predicted), 1) + 1
+            count = _listed
+        tp, fp = count(actual, hits, classes), count(predicted, misses, classes)
+        return ClassOutcomes(classes, tp, fp, count(actual, misses, classes))
+
+
+def _listed(ids: ndarray, amounts: ndarray, classes: int) -> Cells:
+    """A tally that also fits a state with more classes."""
+    return Cells(ids, amounts)
 
 
 @shared

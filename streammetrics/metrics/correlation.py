@@ -10,12 +10,23 @@ from streammetrics._core.batch import Batch, Block
 from streammetrics._core.config import configured
 from streammetrics._core.errors import InputError
 from streammetrics._core.layout import Layout, elements, has_rows, scores_by_shape
-from streammetrics._core.moments import Moments, RunningMoments
+from streammetrics._core.moments import Moments, RunningMoments, sample_sum, weighted
 from streammetrics._core.ops import ratio
-from streammetrics._core.variable import require_same_width
+from streammetrics._core.variable import Variable, require_same_width
 from streammetrics._formulas import similarity
 from streammetrics.metrics.base import BlockMetric
 from streammetrics.metrics.means import MeanOfFormula
+
+
+class _PerOutput(Variable):
+    """A number stands for one output, not for none yet."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (np.size(self.raw),)
+
+    def _combine(self, mine: Any, theirs: Any) -> Any:
+        return mine + theirs
 
 
 @configured
@@ -41,6 +52,7 @@ class R2Score(BlockMetric):
 
     def _declare(self) -> None:
         self.moments = self._track(RunningMoments("moments"))
+        self.squared_error = self._track(_PerOutput("squared_error", (None,)))
         self.num_samples = self._variable("num_samples")
 
     def _layout_for(self, batch: Batch) -> Layout:
@@ -48,21 +60,24 @@ class R2Score(BlockMetric):
             return scores_by_shape(batch, None, per_class=True)
         return elements()
 
-    def _measure(self, block: Block) -> tuple[Moments, int]:
-        y, p = block.y_true, block.y_pred
+    @np.errstate(invalid="ignore", over="ignore")
+    def _measure(self, block: Block) -> tuple[Moments, Any, int]:
+        y, weights = block.y_true, block.weights
         require_same_width(self.moments.shape[1], y.shape[1] if y.ndim == 2 else 1)
-        with np.errstate(invalid="ignore"):
-            return Moments.of(y, np.subtract(p, y, dtype=float), block.weights), block.size
+        errors = block.y_pred.astype(np.float64)
+        errors -= y
+        return Moments.of(y, y, weights), sample_sum(weighted(errors, weights), errors), block.size
 
-    def _fold(self, statistic: tuple[Moments, int]) -> None:
+    def _fold(self, statistic: tuple[Moments, Any, int]) -> None:
         self.moments.add(statistic[0])
-        self.num_samples.add(statistic[1])
+        self.squared_error.add(statistic[1])
+        self.num_samples.add(statistic[2])
 
     def result(self) -> Any:
         if self.moments.raw is None:
             return 0.0
         spread = np.atleast_1d(self.moments.raw.centred().xx)
-        residual = np.atleast_1d(self.moments.raw.about(0.0, 0.0).yy)
+        residual = np.atleast_1d(self.squared_error.raw)
         # A constant target scores 1 if it is met exactly, and otherwise 0.
         scores = np.where(spread == 0, 1 - np.sign(abs(residual)), 1 - ratio(residual, spread))
         is_seen = np.atleast_1d(self.moments.raw.weight) != 0
@@ -109,7 +124,7 @@ class _Correlation(MeanOfFormula):
             )
         if not is_series:
             return super()._measure(block)
-        with np.errstate(invalid="ignore"):
+        with np.errstate(invalid="ignore", over="ignore"):
             return Moments.of(block.y_true, block.y_pred, block.weights)
 
     def _fold(self, statistic: Any) -> None:

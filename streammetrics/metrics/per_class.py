@@ -57,9 +57,9 @@ class ClassCounts(BlockMetric):
         require_class_names(self.class_names, self.num_classes)
         require_room(24 * (self.num_classes or 0), f"num_classes={self.num_classes}")
         shape = (self.num_classes,)
-        self.true_positives: Variable = self._track(GrowingTally("true_positives", shape))
-        self.false_positives: Variable = self._track(GrowingTally("false_positives", shape))
-        self.false_negatives: Variable = self._track(GrowingTally("false_negatives", shape))
+        self.true_positives: Any = self._track(GrowingTally("true_positives", shape))
+        self.false_positives: Any = self._track(GrowingTally("false_positives", shape))
+        self.false_negatives: Any = self._track(GrowingTally("false_negatives", shape))
         self._width = self._track(_Width("width", (), 0, "int64"))
 
     def _prepare(self, threshold: float | None = None, top_k: int | None = None) -> None:
@@ -78,22 +78,25 @@ class ClassCounts(BlockMetric):
 
     def _measure(self, block: Block) -> Any:
         found = self._outcomes_of(block)
-        width = width_of(block) or (found.classes == 1)
-        if width or self.num_classes:
+        if found.classes == self._width.raw:
+            return found, False
+        # Class ids alone give only a lower bound on the number of classes.
+        is_exact = bool(self.num_classes or width_of(block) or found.classes == 1)
+        if is_exact:
             require_same_width(self.num_classes or self._width.raw, found.classes)
             require_same_width(max(self.true_positives.shape[0], found.classes), found.classes)
             require_class_names(self.class_names, found.classes if found.classes > 1 else None)
-        elif self._width.raw:
-            require_same_width(self._width.raw, max(self._width.raw, found.classes))
-        return found, int(width)
+        elif found.classes > self._width.raw:
+            require_same_width(self._width.raw, found.classes)
+        return found, is_exact
 
     def _fold(self, statistic: Any) -> None:
-        (classes, *tallies), width = statistic
-        variables: Any = self.true_positives, self.false_positives, self.false_negatives
-        for variable, counts in zip(variables, tallies, strict=True):
-            variable.add_tally(counts, (classes,))
-        if width != self._width.raw and width:
-            self._width.set(width)
+        (classes, tp, fp, fn), sets_width = statistic
+        self.true_positives.add_tally(tp, (classes,))
+        self.false_positives.add_tally(fp, (classes,))
+        self.false_negatives.add_tally(fn, (classes,))
+        if sets_width:
+            self._width.set(classes)
 
     def _counts(self) -> tuple[ndarray, ndarray, ndarray]:
         counts = self.true_positives, self.false_positives, self.false_negatives
