@@ -1,5 +1,6 @@
 """What sharing saves, and what an update costs in memory, by size, and at import."""
 
+import compileall
 import statistics
 import subprocess
 import sys
@@ -49,7 +50,8 @@ def scaling():
     ):
         large = inputs.batches(kind, 10 * shape[0], *shape[1:], count=1)
         small = list(zip(*(np.split(x, 10) for x in large[0]), strict=True))
-        times = race({x is large: repeating(metric.clone().update_state, x) for x in (small, large)})
+        runs = {x is large: repeating(metric.clone().update_state, x) for x in (small, large)}
+        times = race(runs, rounds=5)
         row(
             type(metric).__name__,
             inputs.size_of(shape),
@@ -63,5 +65,6 @@ def main(only):
     sharing()
     print()
     scaling()
+    compileall.compile_dir(sm.__path__[0], quiet=1)  # As pip does when it installs.
     times = [float(subprocess.check_output([sys.executable, "-c", IMPORT])) for _ in range(9)]
     print(f"\nImporting streammetrics after NumPy takes {duration(statistics.median(times))}.")

@@ -41,7 +41,7 @@ def batch_for(name, elements):
     if re.search("(?i)ctc", name):
         y, p = inputs.logits(rng, max(rows // 50, 1), 50, CLASSES)
         return y[:, :10].clip(1), p
-    if re.search("(?i)sparse|generalized|perplexity|f1|fbeta|balanced|kappa|matthews|confusion", name):
+    if re.search("(?i)sparse|generalized|perplex|f1|fbeta|balanced|kappa|matthews|confus", name):
         return inputs.probabilities(rng, rows, CLASSES)
     if re.search("(?i)categorical|onehot|kl_?div|cosine", name):
         return inputs.one_hot(rng, rows, CLASSES)

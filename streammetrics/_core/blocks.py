@@ -12,13 +12,12 @@ import numpy as np
 
 from streammetrics._core.batch import Batch, Block
 from streammetrics._core.convert import Array
-from streammetrics._core.layout import Layout, Shape
+from streammetrics._core.layout import SHORT_ROW, Layout, Shape
 
 T = TypeVar("T")
 Index = tuple[Any, ...]
 
 BLOCK_SAMPLES = 1 << 17
-BLOCK_ELEMENTS = 1 << 18
 DEVICE_BLOCK_ELEMENTS = 1 << 27
 # Together these bound the memory of an update: temporaries per thread, and results per wave.
 MAX_THREADS = 4
@@ -31,14 +30,24 @@ def scan(
     batch: Batch,
     arranged: tuple[Array, Array, Array | None],
     measure: Callable[[Block], T],
+    scale: float = 1.0,
 ) -> Iterator[tuple[Index, T]]:
     """`measure` of each block that is not empty, with the block's place in the batch, in order."""
     y, p, weights = arranged
+    if batch.xp is np and 0 < y.size <= BLOCK_SAMPLES >= p.size > 0:
+        if (block := layout.block(batch, y, p, weights)).size:
+            yield (...,), measure(block)
+        return
     width = (p if layout.pred_rows else y).shape[-1] if layout.pred_rows or layout.true_rows else 1
+    samples, threads = DEVICE_BLOCK_ELEMENTS // width, 1
     if batch.xp is np:
-        samples = min(BLOCK_SAMPLES, BLOCK_ELEMENTS // width)
-    else:
-        samples = DEVICE_BLOCK_ELEMENTS // width
+        # Weights, ignored labels, label rows and any type but float32 each add copies to a block.
+        adds_copies = weights is not None or layout.ignore_class is not None or layout.true_rows
+        is_lean = not adds_copies and p.dtype == np.float32
+        if not is_lean or 1 < width < SHORT_ROW:
+            scale = min(scale, 1)
+        samples = int(scale * 2 * BLOCK_SAMPLES / (width + 1))
+        threads = min(thread_count(), MAX_THREADS if is_lean else MAX_THREADS // 2)
 
     def run(index: Index) -> T | None:
         block = layout.block(batch, y[index], p[index], None if weights is None else weights[index])
@@ -52,7 +61,6 @@ def scan(
             return measure(block)
 
     places = cut(layout.positions(p), max(samples, 1))
-    threads = thread_count() if batch.xp is np and len(places) > 1 else 1
     for start in range(0, len(places), WAVE):
         wave = places[start : start + WAVE]
         results = _map(run, wave, threads)[::-1]

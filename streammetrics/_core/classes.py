@@ -33,6 +33,8 @@ def checked_ids(ids: Array, argument: str, classes: int) -> Array:
     if type(ids) is ndarray:
         return ids.astype(np.intp, copy=False)
     xp = namespace(ids)
+    if ids.dtype == xp.int64:
+        return ids
     return ops.cast(ids, xp.arange(0, device=device_of(ids)).dtype)
 
 

@@ -55,7 +55,9 @@ def is_on_device(values: Any) -> bool:
     if name == "torch":
         return not values.is_cpu
     if name == "jax":
-        return not is_traced(values) and next(iter(detached(values).devices())).platform != "cpu"
+        values = detached(values)
+        is_concrete = not isinstance(values, sys.modules["jax"].core.Tracer)
+        return is_concrete and next(iter(values.devices())).platform != "cpu"
     return name in ("cupy", "array_api")
 
 
@@ -78,6 +80,14 @@ def is_traced(values: Any) -> bool:
         torch = sys.modules["torch"]
         return bool(torch.compiler.is_compiling() or torch._C._functorch.is_batchedtensor(values))
     return name == "tf" and not sys.modules["tensorflow"].executing_eagerly()
+
+
+def readable(values: Array) -> Array:
+    """A tensor's values for checking: as NumPy if that needs no transfer, else detached."""
+    is_wrapped = library(values) == "torch" and (
+        sys.modules["torch"]._C._functorch.is_functorch_wrapped_tensor(values)
+    )
+    return detached(values) if is_wrapped or is_on_device(values) else widened(to_host(values))
 
 
 def to_host(values: Array) -> Array:
@@ -128,7 +138,7 @@ def _from_container(values: Any) -> Array:
     if array.ndim == 0:
         raise TypeError(f"it is {values!r:.60}")
     # Data frames hand over strings, nullable numbers and list columns as Python objects.
-    if all(isinstance(item, str) for item in array.flat):
+    if all(issubclass(kind, str) for kind in set(map(type, array.flat))):
         return array.astype(object).astype(str)
     inferred = np.asarray(array.tolist())
     return inferred if inferred.dtype.kind in "biuf" else np.asarray(array.tolist(), np.float64)
@@ -140,7 +150,15 @@ def widened(array: Array) -> Array:
         return array
     if array.dtype.kind in "iu":
         return array.astype(array.dtype.newbyteorder("="))
+    if array.dtype == np.float16 and array.size > 1000:
+        return _every_float16().take(array.view(np.uint16))  # Twice as fast as NumPy's cast.
     return array.astype(np.float32 if array.itemsize <= 4 else np.float64)
+
+
+@functools.cache
+def _every_float16() -> Array:
+    with np.errstate(invalid="ignore"):
+        return np.arange(1 << 16, dtype=np.uint16).view(np.float16).astype(np.float32)
 
 
 def device_of(reference: Array) -> Any:

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy import ndarray
 
-from streammetrics._core.batch import Batch, Block
+from streammetrics._core.batch import Batch, Block, host_weights
 from streammetrics._core.blocks import scan
 from streammetrics._core.errors import InputError
 from streammetrics._core.layout import Layout
@@ -21,6 +21,7 @@ class Reader(Protocol):
 
     _reduces_rows: bool
     _reduces_elements: bool
+    _block_scale: float
     _plans: dict[Batch, Plan]
 
     def _layout_for(self, batch: Batch) -> Layout: ...
@@ -41,8 +42,10 @@ def update(
     If `before_commit` raises, no reader has changed.
     """
     outline = None
-    if weights is None and type(y_true) is ndarray is type(y_pred):
-        outline = outline_of(y_true.shape, y_pred.shape, y_true.dtype, y_pred.dtype)
+    if type(y_true) is ndarray is type(y_pred):
+        weights = None if weights is None else host_weights(weights)
+        weight_shape = None if weights is None else weights.shape
+        outline = outline_of(y_true.shape, y_pred.shape, y_true.dtype, y_pred.dtype, weight_shape)
     if outline is None:
         batch = Batch.for_metric(y_true, y_pred, weights)
         if (outline := outline_of_batch(batch)) is None:
@@ -111,10 +114,11 @@ def _update_group(readers: Sequence[Reader], layout: Layout, batch: Batch) -> No
                 raise _Refusal(reader, error) from None
         return statistics
 
+    scale = min(reader._block_scale for reader in readers)
     try:
-        for _, statistics in scan(layout, batch, layout.arrange(batch), measure):
-            for reader, statistic in zip(readers, statistics, strict=True):
-                reader._fold(statistic)
+        for _, statistics in scan(layout, batch, layout.arrange(batch), measure, scale):
+            for reader in readers:
+                reader._fold(statistics.pop(0))
     except InputError as error:
         raise _blame(readers[0], error, batch) from None
     except _Refusal as refusal:

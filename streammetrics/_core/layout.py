@@ -15,6 +15,7 @@ from streammetrics._core.shared import Shared, shared
 
 Shape = tuple[int, ...]
 
+SHORT_ROW = 64
 _MANY_ROWS = 256
 
 
@@ -127,6 +128,8 @@ class Layout(Shared):
         """Flatten arranged arrays, or any part of them, and remove what has weight 0."""
         if batch.xp is not np:
             return self._device_block(batch, y, p, weights)
+        if y.dtype not in READY_TYPES or p.dtype not in READY_TYPES:
+            y, p = self._numeric(y, "y_true"), self._numeric(p, "y_pred")
         if self.true_rows:
             y = _flat_rows(y)
         elif y.ndim != 1:
@@ -135,8 +138,6 @@ class Layout(Shared):
             p = _flat_rows(p)
         elif p.ndim != 1:
             p = p.reshape(-1)
-        if y.dtype not in READY_TYPES or p.dtype not in READY_TYPES:
-            y, p = self._numeric(y, "y_true"), self._numeric(p, "y_pred")
         if weights is None and self.ignore_class is None:
             return Block(batch, y, p, None)
 
@@ -164,15 +165,16 @@ class Layout(Shared):
         """Flat float64 weights, and which positions count; None if they all do."""
         is_kept = None if self.ignore_class is None else to_host(self.not_ignored(y))
         if weights is not None:
-            shape = (y.shape[0], -1) if self.class_weights else -1
-            weights = weights.astype(np.float64, order="C", copy=False).reshape(shape)
+            weights = weights.reshape((y.shape[0], -1) if self.class_weights else -1)
             lowest = ops.smallest(weights)
             if not FINITE_WEIGHTS.low <= lowest <= ops.largest(weights) <= FINITE_WEIGHTS.high:
                 raise BrokenRule(FINITE_WEIGHTS)
             if is_kept is not None:
                 is_kept = (weights != 0) & (is_kept[:, None] if self.class_weights else is_kept)
             elif lowest <= 0:
-                is_kept = weights != 0
+                is_kept = weights.astype(bool)
+            is_mask = weights.dtype.kind == "b" and not self.class_weights
+            weights = None if is_mask else np.ascontiguousarray(weights, np.float64)
         if is_kept is None or np.count_nonzero(is_kept) == is_kept.size:
             return weights, None
         return weights, is_kept
@@ -308,7 +310,7 @@ def fit_weights(weights: Array, shape: Shape) -> Array | None:
 def _flat_rows(x: ndarray) -> ndarray:
     """Two-dimensional and contiguous, in the order that is faster to reduce (see `ops`)."""
     width = x.shape[-1]
-    if x.size >= _MANY_ROWS * width and (width <= 32 or x.strides[-1] > x.strides[-2]):
+    if x.size >= _MANY_ROWS * width and (width < SHORT_ROW or x.strides[-1] > x.strides[-2]):
         return np.ascontiguousarray(x.transpose(-1, *range(x.ndim - 1))).reshape(width, -1).T
     return np.ascontiguousarray(x if x.ndim == 2 else x.reshape(-1, width))
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from streammetrics._core.convert import Array, device_of, library, namespace
+from streammetrics._core.convert import Array, detached, device_of, is_traced, library, namespace
 from streammetrics._core.sums import SHORT, row_sum
 
 # `argmax` starts faster than `max`, but copies an array that is read-only or not in C order.
@@ -38,9 +38,16 @@ def clip(x: Array, low: float, high: float = np.inf) -> Array:
     return x.clip(low, high) if type(x) is ndarray else namespace(x).clip(x, low, high)
 
 
-def magnitude(x: Array) -> Array:
-    """|x|, with gradient 0 at 0 in every library."""
-    return x * namespace(x).sign(x) if library(x) == "jax" else abs(x)
+def magnitude(scratch: Array) -> Array:
+    """|x|, with gradient 0 at 0 in every library. May overwrite `scratch`."""
+    if type(scratch) is ndarray:
+        return np.abs(scratch, scratch)
+    return scratch * namespace(scratch).sign(scratch) if library(scratch) == "jax" else abs(scratch)
+
+
+def square(scratch: Array) -> Array:
+    """May overwrite `scratch`."""
+    return np.square(scratch, scratch) if type(scratch) is ndarray else scratch**2
 
 
 def largest(x: ndarray) -> Any:
@@ -86,17 +93,17 @@ def row_argmax(x: Array) -> Array:
     return (last - np.maximum.reduce(at_maximum * countdown, -1)).astype(np.intp)
 
 
-@functools.lru_cache(maxsize=32)
-def _row_starts(rows: int, width: int) -> ndarray:
-    return np.arange(0, rows * width, width)
+@functools.lru_cache(maxsize=16)
+def _multiples(count: int, step: int) -> ndarray:
+    return np.arange(0, count * step, step)
 
 
 def _flat(x: ndarray, ids: ndarray) -> tuple[ndarray, ndarray]:
     """The entries in memory order, and the place among them of one from each row."""
     rows, width = x.shape
     if x.flags.fnc:
-        return x.ravel("F"), ids * rows + np.arange(rows)
-    return x.ravel(), ids + (_row_starts if rows <= SHORT else _row_starts.__wrapped__)(rows, width)
+        return x.ravel("F"), ids * rows + _multiples(rows, 1)
+    return x.ravel(), ids + _multiples(rows, width)
 
 
 def pick(x: Array, ids: Array) -> Array:
@@ -104,6 +111,8 @@ def pick(x: Array, ids: Array) -> Array:
     if type(x) is ndarray:
         entries, places = _flat(x, ids)
         return entries[places]
+    if library(x) == "torch":
+        return x.gather(-1, ids.unsqueeze(-1)).squeeze(-1)
     return namespace(x).take_along_axis(x, ids[..., None], axis=-1)[..., 0]
 
 
@@ -132,7 +141,7 @@ def _log_normalizer(logits: Array, ids: Array) -> tuple[Array, Array]:
     Summing the entries other than `ids` lets `log1p` keep the digits of a confident prediction.
     """
     xp = namespace(logits)
-    top = row_max(logits)
+    top = row_max(detached(logits))  # Any shift gives the same outcome, so it needs no gradient.
     shifted = logits - top[..., None]
     chosen = xp.expm1(pick(shifted, ids))
     powers = np.exp(shifted, out=shifted) if xp is np else xp.exp(shifted)
@@ -174,7 +183,7 @@ def inner_products(a: Array, b: Array) -> Array:
 
 def fold(step: Callable[[Array, Array], Array], state: Array, items: Array) -> Array:
     """Reduce over the first axis of `items`. JAX would compile a Python loop once per item."""
-    if library(items) == "jax":
+    if library(items) == "jax" and is_traced(items):
         return sys.modules["jax"].lax.scan(lambda s, item: (step(s, item), None), state, items)[0]
     for item in namespace(items).unstack(items):
         state = step(state, item)

@@ -18,7 +18,7 @@ from streammetrics._core.convert import Array, placed, to_host
 from streammetrics._core.layout import has_rows
 from streammetrics._core.rules import NOT_NAN
 from streammetrics._core.shared import Shared, shared
-from streammetrics._core.tallies import Cells, tally
+from streammetrics._core.tallies import tally
 from streammetrics._core.thresholds import Cuts, positives
 from streammetrics._core.variable import MAX_STATE_BYTES
 
@@ -73,17 +73,10 @@ class PairOutcomes(Shared):
             misses, hits = is_miss.astype(np.float64), (~is_miss).astype(np.float64)
         else:
             hits = block.weights - (misses := block.weights * is_miss)
-        count: Any = tally
-        if not (classes := self.pairs.classes or width_of(block)):
-            classes = max(ops.largest(actual), ops.largest(predicted), 1) + 1
-            count = _listed
-        tp, fp = count(actual, hits, classes), count(predicted, misses, classes)
-        return ClassOutcomes(classes, tp, fp, count(actual, misses, classes))
-
-
-def _listed(ids: ndarray, amounts: ndarray, classes: int) -> Cells:
-    """A tally that also fits a state with more classes."""
-    return Cells(ids, amounts)
+        classes = self.pairs.classes or width_of(block)
+        classes = classes or max(ops.largest(actual), ops.largest(predicted), 1) + 1
+        tp, fp = tally(actual, hits, classes), tally(predicted, misses, classes)
+        return ClassOutcomes(classes, tp, fp, tally(actual, misses, classes))
 
 
 @shared

@@ -9,7 +9,7 @@ from numpy import ndarray
 
 from streammetrics._core import ops
 from streammetrics._core.batch import Block
-from streammetrics._core.convert import Array, detached, is_traced, namespace, to_host, widened
+from streammetrics._core.convert import Array, is_traced, namespace, readable, to_host, widened
 from streammetrics._core.errors import InputError
 
 # How far a probability may stray outside [0, 1] through rounding.
@@ -33,18 +33,23 @@ class Rule:
 
     def enforce(self, values: Array) -> None:
         """Raise `BrokenRule` unless the values comply, or cannot be read."""
-        if type(values) is ndarray:
-            if not values.size:  # Every sample of a column may have weight 0.
+        if type(values) is not ndarray:
+            if is_traced(values):
                 return
-            if self.low == -math.inf:
-                top = ops.largest(values)
-                in_bounds = top <= self.high
-            else:
-                in_bounds = ops.is_between_zero_and(values, self.high)
-            if in_bounds and not (self.whole and values.dtype.kind == "f" and _fractions(values)):
+            if type(values := readable(values)) is not ndarray:
+                if not self._bounds_hold(values):
+                    self._look_closely(values)
                 return
-        elif is_traced(values) or self._bounds_hold(detached(values)):
+        if not values.size:  # Every sample of a column may have weight 0.
             return
+        if self.low > -math.inf:
+            in_bounds = ops.is_between_zero_and(values, self.high)
+        else:
+            in_bounds = ops.largest(values) <= self.high
+        if not in_bounds or (self.whole and values.dtype.kind == "f" and _fractions(values)):
+            self._look_closely(values)
+
+    def _look_closely(self, values: Array) -> None:
         xp = namespace(values)
         if not self.allows_nan and ops.is_float(values) and xp.any(xp.isnan(values)):
             raise BrokenRule(NOT_NAN[self.argument])

@@ -81,6 +81,12 @@ class ScoreTable(NamedTuple):
             scores, is_positive, weights = scores[kept], is_positive[kept], weights[kept]
         if not len(scores):
             return self
+        return self.merged(self._of_rows(scores, is_positive, weights, capacity), capacity)
+
+    def _of_rows(
+        self, scores: ndarray, is_positive: ndarray, weights: ndarray | None, capacity: int
+    ) -> "ScoreTable":
+        """A table of these rows alone, at least as coarse as this one."""
         # Sorting values alone is several times faster than an argsort, so only weights pay for one.
         order: Array = None if weights is None else scores.argsort()
         ascending = np.sort(scores) if order is None else scores.take(order)
@@ -96,8 +102,7 @@ class ScoreTable(NamedTuple):
             weights = weights.take(order)
             hits = weights * is_positive.take(order)
             negatives, positives = _sums(weights - hits, starts), _sums(hits, starts)
-        rows = ScoreTable(low.astype(float), high.astype(float), negatives, positives, level)
-        return self.merged(rows, capacity)
+        return ScoreTable(low.astype(float), high.astype(float), negatives, positives, level)
 
     def merged(self, other: "ScoreTable", capacity: int) -> "ScoreTable":
         if not (len(self.low) and len(other.low)):

@@ -95,32 +95,30 @@ class Tally(Variable):
         return self
 
     def merge(self, others: Sequence[Self]) -> None:
-        for other in others:
-            if isinstance(other.raw, _Listed):
-                self.add_tally(Cells(*other.raw[1:]), self._shape_beside(other.shape))
-            elif isinstance(other.raw, ndarray):
-                shape = self._shape_beside(other.shape)
-                self.add_tally(padded(other.raw, shape[0]), shape)
+        for other in (other for other in others if other.raw is not other.initial):
+            self._require_mergeable(other.shape)
+            counts = Cells(*other.raw[1:]) if isinstance(other.raw, _Listed) else other.view
+            self.add_tally(counts, other.shape)
 
-    def _shape_beside(self, shape: Shape) -> Shape:
+    def _require_mergeable(self, shape: Shape) -> None:
         require_same_width(self.shape[0], shape[0])
-        return shape
 
 
 class GrowingTally(Tally):
     """A count per class id, which grows with the ids that it sees."""
 
     def add_tally(self, counts: ndarray | Cells, shape: Shape) -> None:
-        if type(self.raw) is not ndarray:
-            shape = self._shape_beside(shape)
+        if type(self.raw) is not ndarray or self.raw.shape != shape:
+            shape = max(self.shape, shape)
             if isinstance(self.raw, _Listed):
                 self.set(self.raw._replace(shape=shape))
-        elif len(self.raw) < shape[0]:
-            self.set(padded(self.raw, shape[0]))
+            elif isinstance(self.raw, ndarray) and len(self.raw) < shape[0]:
+                self.set(padded(self.raw, shape[0]))
+            counts = counts if isinstance(counts, Cells) else padded(counts, shape[0])
         super().add_tally(counts, shape)
 
-    def _shape_beside(self, shape: Shape) -> Shape:
-        return max(self.shape, shape)
+    def _require_mergeable(self, shape: Shape) -> None:
+        pass
 
 
 def padded(counts: ndarray, length: int) -> ndarray:

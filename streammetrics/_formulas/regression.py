@@ -1,13 +1,13 @@
 """Errors between real numbers, element by element."""
 
 from streammetrics._core.convert import Array, Namespace
-from streammetrics._core.ops import clip, magnitude
+from streammetrics._core.ops import clip, magnitude, square
 from streammetrics._formulas.formula import EPSILON, formula
 
 
 @formula("elements")
 def mean_squared_error(xp: Namespace, y: Array, p: Array) -> Array:
-    return xp.square(p - y)
+    return square(p - y)
 
 
 @formula("elements")
@@ -24,7 +24,7 @@ def mean_absolute_percentage_error(xp: Namespace, y: Array, p: Array) -> Array:
 def mean_squared_logarithmic_error(xp: Namespace, y: Array, p: Array) -> Array:
     y, p = clip(y, EPSILON), clip(p, EPSILON)
     # The logarithm of a ratio: a difference of logarithms would cancel when p is near y.
-    return xp.square(xp.log1p(abs(p - y) / (1 + xp.minimum(y, p))))
+    return square(xp.log1p(abs(p - y) / (1 + xp.minimum(y, p))))
 
 
 @formula("elements")
@@ -39,7 +39,7 @@ def log_cosh(xp: Namespace, y: Array, p: Array) -> Array:
     # cosh(x) = 1 + 2 sinh²(x/2) keeps small errors' digits. Beyond 20 the loss is a straight line.
     size = abs(p - y)
     bounded = clip(size, -20.0, 20.0)
-    return xp.log1p(2 * xp.square(xp.sinh(0.5 * bounded))) + (size - bounded)
+    return xp.log1p(2 * square(xp.sinh(0.5 * bounded))) + (size - bounded)
 
 
 @formula("elements", float64=True)

@@ -1,7 +1,7 @@
 """Hands one batch to the members of a collection, each in the way that it wants."""
 
-import functools
 from collections.abc import Mapping, Sized
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -32,70 +32,63 @@ class Feed:
                 feeding = member._feeding()
                 self._called.append((name, member, feeding))
                 self.keywords |= feeding.keywords | ({name} if feeding.takes_values else set())
-        self._readers = None if self._inferred else self._sharing
 
     def update(self, y_true: Any, y_pred: Any, weights: Any, values: Mapping[str, Any]) -> None:
         """All or nothing."""
-        call_others = None
-        if self._called:
-            call_others = functools.partial(self._call, y_true, y_pred, weights, values)
-        if not (self._sharing or self._inferred):
+        call = partial(self._call, y_true, y_pred, weights, values) if self._called else None
+        readers = self._sharing
+        if self._inferred:
+            readers = [member.chosen for member in self._inferred] + readers
+        if not readers:
             self._call(y_true, y_pred, weights, values)
-            return
-        if y_true is None or y_pred is None:
+        elif y_true is None or y_pred is None:
             raise InputError("y_true and y_pred are both needed; received None")
-        readers = self._readers or [x.chosen for x in self._inferred] + self._sharing
-        if None not in readers:
-            driver.update(readers, y_true, y_pred, weights, call_others)
-            return
-        batch = Batch.for_metric(y_true, y_pred, weights)
-        with Transaction():
-            chosen = [x.chosen or x.choose(batch) for x in self._inferred if not batch.is_empty]
-            driver.update(chosen + self._sharing, y_true, y_pred, weights, call_others)
+        elif not self._inferred or None not in readers:
+            driver.update(readers, y_true, y_pred, weights, call)
+        else:
+            batch = Batch.for_metric(y_true, y_pred, weights)
+            with Transaction():
+                chosen = [x.chosen or x.choose(batch) for x in self._inferred if not batch.is_empty]
+                driver.update(chosen + self._sharing, y_true, y_pred, weights, call)
 
     def _call(self, y_true: Any, y_pred: Any, weights: Any, values: Mapping[str, Any]) -> None:
+        """Update the members that do not read blocks."""
         weights = None if weights is None else host_weights(weights)
         rows = _count_rows(y_true)
         with Transaction():
             for name, member, feeding in self._called:
-                keywords = (
-                    {key: values[key] for key in feeding.keywords} if feeding.keywords else {}
-                )
                 inputs: tuple[Any, ...] = y_true, y_pred
                 weight = weights
                 if feeding.takes_values:
                     value, weight = _weighted(name, values[name], feeding, weights, rows)
-                    if type(value) is float and (rows == 0 or not has_data(None, weights)):
+                    if type(value) is float and not _has_weight(rows, weights):
                         continue
                     inputs = (value,)
-                if weight is not None:
-                    keywords["sample_weight"] = weight
+                keywords = {} if weight is None else {"sample_weight": weight}
+                for key in feeding.keywords:
+                    keywords[key] = values[key]
                 member.update_state(*inputs, **keywords)
 
 
 def has_data(y_true: Any, weights: Any) -> bool:
-    if y_true is None and weights is None:
-        return True
-    if isinstance(y_true, Mapping):
-        is_by_output = isinstance(weights, Mapping)
-        return any(
-            has_data(y, weights.get(k) if is_by_output else weights) for k, y in y_true.items()
-        )
-    return _count_rows(y_true) != 0 and (weights is None or bool(host_weights(weights).any()))
+    if not isinstance(y_true, Mapping):
+        return _has_weight(_count_rows(y_true), None if weights is None else host_weights(weights))
+    by_output = weights if isinstance(weights, Mapping) else dict.fromkeys(y_true, weights)
+    return any(has_data(labels, by_output.get(output)) for output, labels in y_true.items())
+
+
+def _has_weight(rows: int | None, weights: Any) -> bool:
+    return rows != 0 and (weights is None or bool(np.count_nonzero(weights)))
 
 
 def _count_rows(y_true: Any) -> int | None:
-    if shape := getattr(y_true, "shape", None):
-        return int(shape[0])
+    if hasattr(y_true, "shape"):
+        return int(y_true.shape[0]) if len(y_true.shape) else 1
     if isinstance(y_true, Mapping):
         return _count_rows(next(iter(y_true.values()), None))
     if y_true is None:
         return None
-    return (
-        len(y_true)
-        if isinstance(y_true, Sized) and not isinstance(y_true, str) and shape is None
-        else 1
-    )
+    return len(y_true) if isinstance(y_true, Sized) and not isinstance(y_true, str) else 1
 
 
 def _weighted(

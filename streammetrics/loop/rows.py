@@ -40,6 +40,8 @@ class Rows:
         def take(x: Any) -> Any:
             if not x.ndim or x.shape[0] != self.count:
                 return x
+            if type(x) is ndarray and x.flags.c_contiguous:
+                return x.take(index, 0)
             if isinstance(x, ndarray) or convert.library(x) == "torch":
                 return x[index]
             return convert.namespace(x).take(x, convert.placed(index, x), axis=0)
@@ -47,11 +49,11 @@ class Rows:
         args = [_map(take, x) for x in self.args]
         return args, {key: _map(take, x) for key, x in self.kwargs.items()}
 
-    def weights(self) -> ndarray:
-        """The total weight of each row."""
+    def weights(self) -> ndarray | None:
+        """The total weight of each row, if there are weights."""
         given = self.kwargs.get("sample_weight")
         if given is None or isinstance(given, Mapping):
-            return np.ones(self.count)
+            return None
         weights = host_weights(given).astype(float)
         first = 0 if self.is_one_sample else 1
         return np.broadcast_to(weights.sum(tuple(range(first, weights.ndim))), self.count)
@@ -66,7 +68,7 @@ def _indexable(argument: str, values: Any) -> Any:
 
 
 def _map(function: Any, values: Any) -> Any:
-    if isinstance(values, Mapping):
+    if type(values) is not ndarray and isinstance(values, Mapping):
         return {key: _map(function, item) for key, item in values.items()}
     return None if values is None else function(values)
 

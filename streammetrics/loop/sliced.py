@@ -1,18 +1,19 @@
 """`Sliced`: one result per group."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from numpy import ndarray
 
+from streammetrics._core import ops
 from streammetrics._core.config import configured, option
-from streammetrics._core.convert import as_numpy
+from streammetrics._core.convert import as_numpy, widened
 from streammetrics._core.errors import InputError
 from streammetrics._core.stateful import Feeding, Scalar, Stateful
 from streammetrics._core.storage import decode_array, encode_array
-from streammetrics._core.transaction import Transaction
-from streammetrics._core.variable import Variable
+from streammetrics._core.transaction import Transaction, on_rollback
 from streammetrics.loop.rows import Rows, rows_by_code
 from streammetrics.loop.wrapper import TEMPLATE, Parts, Wrapper
 
@@ -23,15 +24,13 @@ MOST_GROUPS = 100_000
 class _Groups(Parts):
     """Parts that also know their support."""
 
-    def part(self, key: Any) -> Stateful:
-        part = super().part(key)
-        if "_support" not in vars(part):
-            vars(part)["_support"] = Variable("support")
-        return part
+    def support(self, key: Group) -> float:
+        return float(getattr(self.by_key[key], "_support", 0.0))
 
-    def support(self, key: Group) -> Variable:
-        support: Variable = vars(self.part(key))["_support"]
-        return support
+    def add_support(self, key: Group, weight: float) -> None:
+        part, before = self.by_key[key], self.support(key)
+        on_rollback(partial(setattr, part, "_support", before))
+        vars(part)["_support"] = before + weight
 
     def require_room(self, keys: Iterable[Group]) -> None:
         known = self.by_key
@@ -46,16 +45,16 @@ class _Groups(Parts):
         super().merge(others)
         for other in others:
             for key in other.by_key:
-                self.support(key).add(other.support(key).raw)
+                self.add_support(key, other.support(key))
 
     def dump(self) -> Any:
-        supports = np.array([self.support(key).raw for key in self.by_key], float)
+        supports = np.array([self.support(key) for key in self.by_key], float)
         return {"parts": super().dump(), "support": encode_array(supports)}
 
     def load(self, dumped: Any) -> None:
         super().load(dumped["parts"])
         for key, support in zip(self.by_key, decode_array(dumped["support"]).tolist(), strict=True):
-            self.support(key).set(support)
+            self.add_support(key, support)
 
 
 @configured
@@ -80,18 +79,21 @@ class Sliced(Wrapper):
         try:
             rows = Rows(args, kwargs, self.metric._feeding().takes_values)
             keys, codes = _factorized(groups, rows.count)
-            weights = rows.weights()
-            supports = np.bincount(codes, weights, len(keys)).tolist()
-            # A group whose rows all have weight 0 was not there.
-            is_present = np.bincount(codes, weights != 0, len(keys)).tolist()
-            self._groups.require_room(key for key, n in zip(keys, is_present, strict=True) if n)
+            places = dict(rows_by_code(codes))
+            if (weights := rows.weights()) is None:
+                supports = {code: float(len(index)) for code, index in places.items()}
+            else:
+                totals = np.bincount(codes, weights).tolist()
+                # A group whose rows all have weight 0 was not there.
+                present = np.bincount(codes, weights != 0).nonzero()[0].tolist()
+                supports = {code: totals[code] for code in present}
+            self._groups.require_room(keys[code] for code in supports)
         except InputError as error:
             raise self._blame(error) from None
-        places = [(code, index) for code, index in rows_by_code(codes) if is_present[code]]
         with Transaction():
-            self._groups.update(rows, ((keys[code], index) for code, index in places))
-            for code, _ in places:
-                self._groups.support(keys[code]).add(supports[code])
+            self._groups.update(rows, ((keys[code], places[code]) for code in supports))
+            for code, support in supports.items():
+                self._groups.add_support(keys[code], support)
 
     def _keys(self) -> list[Group]:
         return sorted(self._groups.by_key, key=lambda key: (isinstance(key, str), key))
@@ -102,7 +104,7 @@ class Sliced(Wrapper):
 
     def support(self) -> dict[Group, float]:
         """Each group's total sample weight, which without weights is its number of rows."""
-        return {key: self._groups.support(key).raw for key in self._keys()}
+        return {key: self._groups.support(key) for key in self._keys()}
 
     def __getitem__(self, group: Group) -> Any:
         """That group's own metric."""
@@ -121,8 +123,8 @@ class Sliced(Wrapper):
         return feeding._replace(keywords=feeding.keywords | {"groups"})
 
 
-def _factorized(groups: Any, rows: int) -> tuple[list[Group], ndarray]:
-    """The distinct groups, and each row's position among them."""
+def _factorized(groups: Any, rows: int) -> tuple[Sequence[Group], ndarray]:
+    """Distinct groups, and each row's position among them."""
     if groups is None:
         raise InputError("groups is missing", "Pass groups= with an integer or a string per row.")
     array = as_numpy(groups, "groups")
@@ -130,20 +132,21 @@ def _factorized(groups: Any, rows: int) -> tuple[list[Group], ndarray]:
         raise InputError(
             f"groups must have one entry for each of {rows} rows; received shape {array.shape}"
         )
-    is_text = array.dtype.kind in "US"
-    if (
-        is_text
-        and isinstance(groups, list | tuple)
-        and any(isinstance(x, int | float) for x in groups)
-    ):
-        raise InputError("groups must be all integers or all strings; received both")
-    distinct, codes = np.unique(array.ravel(), return_inverse=True)
-    if is_text:
-        return distinct.astype(str).tolist(), codes
+    array = array.ravel()
+    if array.dtype.kind in "US":
+        if isinstance(groups, list | tuple) and {int, float, bool} & set(map(type, groups)):
+            raise InputError("groups must be all integers or all strings; received both")
+        # Hashing strings is several times faster than sorting them.
+        names = array.astype(str, copy=False).tolist()
+        code_of = {name: code for code, name in enumerate(dict.fromkeys(names))}
+        return list(code_of), np.fromiter(map(code_of.get, names), np.min_scalar_type(len(code_of)))
     if array.dtype.kind not in "biu":
-        is_whole = np.isfinite(distinct) & (np.floor(distinct) == distinct)
+        is_whole = np.isfinite(array) & (np.floor(array) == array)
         if not is_whole.all():
-            problem = f"groups must hold integers or strings; received {distinct[~is_whole][0]}"
+            problem = f"groups must hold integers or strings; received {array[~is_whole][0]}"
             raise InputError(problem, "Put a continuous column into bins, and name missing values.")
-        distinct = distinct.astype(np.int64)
+        array = array.astype(np.int64)
+    if rows and array.dtype.kind != "b" and ops.is_between_zero_and(widened(array), 255):
+        return range(256), array.astype(np.uint8)
+    distinct, codes = np.unique(array, return_inverse=True)
     return distinct.tolist(), codes.astype(np.min_scalar_type(len(distinct)))

@@ -39,6 +39,7 @@ class BinaryAccuracy(MeanOfFormula):
 
     formula = accuracy.binary_accuracy
     direction = "max"
+    _block_scale = 2
 
     name: str = "binary_accuracy"
     dtype: str | None = None
@@ -83,6 +84,7 @@ class SparseCategoricalAccuracy(MeanOfFormula):
 
     formula = accuracy.sparse_categorical_accuracy
     direction = "max"
+    _block_scale = 2
 
     name: str = "sparse_categorical_accuracy"
     dtype: str | None = None
@@ -131,6 +133,7 @@ class SparseTopKCategoricalAccuracy(_TopK):
 
     formula = accuracy.sparse_top_k_categorical_accuracy
     direction = "max"
+    _block_scale = 2
 
     k: int = 5
     name: str = "sparse_top_k_categorical_accuracy"

@@ -250,6 +250,8 @@ class BlockMetric(Metric):
     # What `_measure` can do on an accelerator. Other input is brought to the host first.
     _reduces_rows = True
     _reduces_elements = False
+    # Threads lose less time on larger blocks, which a metric with few temporaries can afford.
+    _block_scale = 1.0
     _derived: ClassVar[tuple[str, ...]] = ("_layout",)
 
     def _derive(self) -> None:

@@ -54,6 +54,7 @@ class SparseCategoricalCrossentropy(MeanOfFormula):
 
     formula = crossentropy.sparse_categorical_crossentropy
     direction = "min"
+    _block_scale = 2
 
     name: str = "sparse_categorical_crossentropy"
     dtype: str | None = None
@@ -72,6 +73,7 @@ class Perplexity(MeanOfFormula):
 
     formula = crossentropy.sparse_categorical_crossentropy
     direction = "min"
+    _block_scale = 2
 
     name: str = "perplexity"
     dtype: str | None = None

@@ -76,6 +76,8 @@ class CurveMetric(BlockMetric):
         count = self.num_thresholds
         self._cuts = None if count is None else self._grid(count, self.from_logits)
         self._tally: Any = copy_rows if self._cuts is None else GridTally(self._cuts)
+        # These keep a copy of each score, or a cell for it, until the block is folded.
+        self._block_scale = 0.25 if self._cuts is None or self.multi_label else 1
         self._problem: Callable[[Block], Block] | None = None
         if self.multi_label:
             self._problem = all_columns

@@ -149,6 +149,7 @@ class BinaryIoU(_IoU):
     """
 
     num_classes = 2
+    _block_scale = 2
     _advice = {"shapes": "For rows of scores, use MeanIoU with sparse_y_pred=False."}
     _derived = ("_layout", "_cuts")
 
@@ -165,4 +166,4 @@ class BinaryIoU(_IoU):
 
     def _measure(self, block: Block) -> Any:
         tp, fp, fn, tn = four_counts(block, self._cuts.above(block, or_equal=True))
-        return np.array([tn, fp, fn, tp])
+        return np.array((tn, fp, fn, tp), float)

@@ -20,6 +20,7 @@ class MeanSquaredError(MeanOfFormula):
 
     formula = regression.mean_squared_error
     direction = "min"
+    _block_scale = 2
 
     name: str = "mean_squared_error"
     dtype: str | None = None
@@ -35,6 +36,7 @@ class RootMeanSquaredError(MeanOfFormula):
 
     formula = regression.mean_squared_error
     direction = "min"
+    _block_scale = 2
 
     name: str = "root_mean_squared_error"
     dtype: str | None = None
@@ -53,6 +55,7 @@ class MeanAbsoluteError(MeanOfFormula):
 
     formula = regression.mean_absolute_error
     direction = "min"
+    _block_scale = 2
 
     name: str = "mean_absolute_error"
     dtype: str | None = None
