@@ -5,6 +5,7 @@ import pytest
 from catalog import LOSSES, METRICS, assert_close, each
 
 import streammetrics as sm
+from streammetrics._core import driver
 
 xp = pytest.importorskip("array_api_strict")
 DEVICE = xp.Device("device1")
@@ -16,7 +17,8 @@ def on_device(x, device=DEVICE):
 
 @each(METRICS)
 @np.errstate(invalid="ignore")  # The stand-in is NumPy, which warns where a GPU would not.
-def test_a_metric_gives_the_same_result(case, rng):
+def test_a_metric_gives_the_same_result(case, rng, monkeypatch):
+    monkeypatch.setattr(driver, "MOST_SAMPLES_TO_FETCH", 0)
     inputs, weights = case.data(), rng.integers(3, size=48)
     assert_close(case.make()(*map(on_device, inputs)), case.make()(*inputs))
     found = case.make()(*inputs[:-1], on_device(inputs[-1]), sample_weight=on_device(weights))

@@ -18,7 +18,7 @@ T = TypeVar("T")
 Index = tuple[Any, ...]
 
 BLOCK_SAMPLES = 1 << 17
-DEVICE_BLOCK_ELEMENTS = 1 << 27
+DEVICE_BLOCK_ELEMENTS = 1 << 26
 # Together these bound the memory of an update: temporaries per thread, and results per wave.
 MAX_THREADS = 4
 WAVE = 8

@@ -1,6 +1,7 @@
 """Shared steps on class ids and rows of scores. Only per-sample values leave a device."""
 
 import functools
+import math
 
 import numpy as np
 from numpy import ndarray
@@ -41,7 +42,7 @@ def checked_ids(ids: Array, argument: str, classes: int) -> Array:
 def _argmax(rows: Array, argument: str) -> Array:
     ids = ops.row_argmax(rows)
     # A row's argmax is its first NaN, so wide rows need no second pass to find one.
-    is_wide = type(rows) is ndarray and rows.shape[-1] > 128 and rows.size > 1 << 14
+    is_wide = rows.shape[-1] > 128 and math.prod(rows.shape) > 1 << 14
     NOT_NAN[argument].enforce(ops.pick(rows, ids) if is_wide else rows)
     return ids
 
@@ -105,12 +106,10 @@ def true_class_rank(block: Block) -> Array:
     scores, ids = block.y_pred, block[true_class]
     own = ops.pick(scores, ids)[:, None]
     block[NOT_NAN["y_pred"]]
-    rank = to_host(sums.row_count(scores > own))
-    is_tied = scores == own
-    if type(scores) is ndarray and np.count_nonzero(is_tied) == block.size:
-        return rank
-    is_earlier = ops.class_range(scores, ids) < ids[:, None]
-    return rank + to_host(sums.row_count(is_tied & is_earlier))
+    is_ahead, is_tied = scores > own, scores == own
+    if type(scores) is not ndarray or np.count_nonzero(is_tied) > block.size:
+        is_ahead |= is_tied & (ops.class_range(scores, ids) < ids[:, None])
+    return to_host(sums.row_count(is_ahead))
 
 
 def top_classes(scores: Array, k: int) -> Array:

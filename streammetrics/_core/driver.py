@@ -1,5 +1,6 @@
 """Takes a batch through any number of metrics: measure everything, then commit."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
@@ -14,6 +15,8 @@ from streammetrics._core.plans import Plan, outline_of, outline_of_batch, plan_f
 from streammetrics._core.transaction import Transaction
 
 _MOST_PLANS = 128
+# Copying this many values from an accelerator takes less time than starting a few kernels on it.
+MOST_SAMPLES_TO_FETCH = 1 << 15
 
 
 class Reader(Protocol):
@@ -81,6 +84,7 @@ def _make_plan(reader: Reader, outline: Batch) -> Plan:
 def _update_in_blocks(
     readers: Sequence[Reader], batch: Batch, before_commit: Callable[[], None] | None
 ) -> None:
+    is_long = math.prod(batch.y_pred.shape) > MOST_SAMPLES_TO_FETCH
     groups: dict[tuple[Layout, bool], list[Reader]] = {}
     for reader in () if batch.is_empty else readers:
         try:
@@ -88,7 +92,7 @@ def _update_in_blocks(
         except InputError as error:
             raise reader._blame(error) from None
         in_place = batch.xp is np or (
-            reader._reduces_rows if layout.pred_rows else reader._reduces_elements
+            reader._reduces_rows if layout.pred_rows else reader._reduces_elements and is_long
         )
         groups.setdefault((layout, in_place), []).append(reader)
     on_host = batch if all(in_place for _, in_place in groups) else batch.on_host()

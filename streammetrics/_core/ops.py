@@ -126,6 +126,8 @@ def sum_of_others(scratch: Array, ids: Array) -> Array:
         entries, places = _flat(scratch, ids)
         entries[places] = 0
         return row_sum(scratch)
+    if library(scratch) == "torch" and not scratch.requires_grad:
+        return row_sum(scratch.scatter_(-1, ids.unsqueeze(-1), 0.0))
     is_left_out = class_range(scratch, ids) == ids[..., None]
     return row_sum(namespace(scratch).where(is_left_out, 0.0, scratch))
 
@@ -174,11 +176,11 @@ def surprise_at(logits: Array, ids: Array) -> Array:
 
 
 def inner_products(a: Array, b: Array) -> Array:
-    """Every row of `a` with every row of `b`, in their own type even under autocast."""
+    """Every row of `a` with every row of `b`, in their own precision even on an accelerator."""
     if library(a) == "torch":
         with sys.modules["torch"].autocast(a.device.type, enabled=False):
             return a @ b.T
-    return a @ b.T
+    return namespace(a).matmul(a, b.T, precision="highest") if library(a) == "jax" else a @ b.T
 
 
 def fold(step: Callable[[Array, Array], Array], state: Array, items: Array) -> Array:

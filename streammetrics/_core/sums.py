@@ -100,7 +100,7 @@ def row_dot(a: Array, b: Array) -> Array:
 def row_count(mask: Array) -> Array:
     if type(mask) is not ndarray:
         xp = namespace(mask)
-        return xp.sum(xp.astype(mask, xp.int32), axis=-1)
+        return xp.sum(xp.astype(mask, xp.int32), axis=-1, dtype=xp.int32)
     if mask.size < SHORT:
         return mask.dot(_ones(mask.shape[1], np.float32))
     # The narrowest counter that cannot overflow is the fastest.

@@ -8,10 +8,10 @@ from numpy import ndarray
 
 from streammetrics._core import ops
 from streammetrics._core.batch import Block
-from streammetrics._core.convert import Array, namespace, rounded, widened
+from streammetrics._core.convert import Array, namespace, rounded, to_host, widened
 from streammetrics._core.rules import BINARY_LABELS, NOT_NAN, PROBABILITIES, Rule
 from streammetrics._core.shared import Shared, shared
-from streammetrics._core.sums import bin_totals
+from streammetrics._core.sums import bin_totals, total
 from streammetrics._core.tallies import Cells, tally
 
 
@@ -163,14 +163,15 @@ class Outcomes(Shared):
         return four_counts(block, self.cuts.above(block))
 
 
-def four_counts(block: Block, predicted: ndarray) -> tuple[Any, Any, Any, Any]:
+def four_counts(block: Block, predicted: Array) -> tuple[Any, Any, Any, Any]:
     """True positives, false positives, false negatives and true negatives."""
     actual = block[positives]
     if block.weights is not None:
-        bits = predicted.view(np.uint8)
-        tn, fn, fp, tp = bin_totals(bits + bits + actual.view(np.uint8), block.weights, 4).tolist()
+        bits = to_host(predicted).view(np.uint8)
+        cells = bits + bits + to_host(actual).view(np.uint8)
+        tn, fn, fp, tp = bin_totals(cells, block.weights, 4).tolist()
         return tp, fp, fn, tn
-    tp = int(np.count_nonzero(actual & predicted))
-    fp = int(np.count_nonzero(predicted)) - tp
-    fn = int(np.count_nonzero(actual)) - tp
+    count: Any = np.count_nonzero if type(actual) is ndarray else total
+    tp = int(count(actual & predicted))
+    fp, fn = int(count(predicted)) - tp, int(count(actual)) - tp
     return tp, fp, fn, block.size - tp - fp - fn

@@ -88,7 +88,7 @@ def _surprise_at(xp: Namespace, ids: Array, p: Array, from_logits: bool) -> Arra
     """Minus the log-probability of each row's class."""
     if from_logits:
         return ops.surprise_at(p, ids)
-    own, others = pick(p, ids), ops.sum_of_others(+p, ids)
+    own, others = pick(p, ids), ops.sum_of_others(1 * p, ids)
     odds_against = others / xp.maximum(own, (own + others) * EPSILON**2)
     return clip(xp.log1p(odds_against), -_LOG_BOUNDS[1], -_LOG_BOUNDS[0])
 

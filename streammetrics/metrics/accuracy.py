@@ -52,6 +52,7 @@ class BinaryAccuracy(MeanOfFormula):
     def _prepare(self) -> None:
         super()._prepare()
         self._outcomes = Outcomes((self.threshold,), self.from_logits)
+        self._reduces_elements = True
 
     def _measure(self, block: Block) -> Any:
         # Precision, recall and the counts in a collection need the same four numbers.

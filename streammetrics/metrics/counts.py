@@ -35,7 +35,8 @@ class _AtThresholds(BlockMetric):
     def _prepare(self) -> None:
         self._layout = elements(self.ignore_class)
         self._outcomes = Outcomes(tuple(self.thresholds), self.from_logits)
-        self._block_scale = 2 if len(self.thresholds) == 1 else 1
+        is_one_cut = len(self.thresholds) == 1 and not getattr(self, "average", None)
+        self._reduces_elements, self._block_scale = is_one_cut, 2 if is_one_cut else 1
 
     def _per_threshold(self, value: Any) -> Any:
         if (count := len(self._outcomes.thresholds)) > 1:

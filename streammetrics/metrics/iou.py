@@ -150,6 +150,7 @@ class BinaryIoU(_IoU):
 
     num_classes = 2
     _block_scale = 2
+    _reduces_elements = True
     _advice = {"shapes": "For rows of scores, use MeanIoU with sparse_y_pred=False."}
     _derived = ("_layout", "_cuts")
 
