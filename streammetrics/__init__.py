@@ -70,6 +70,8 @@ from streammetrics.metrics import (
     TruePositives,
 )
 
+__version__ = "0.1.0"
+
 __all__ = [
     "AUC",
     "Accuracy",

@@ -144,6 +144,16 @@ def test_ctc_matches_pytorch(rng):
     assert_close(*(host(*torch.autograd.grad(loss, logits)) for loss in (found, expected)))
 
 
+@pytest.mark.filterwarnings("ignore:Dynamo detected")
+def test_a_loss_works_under_compile_and_vmap():
+    loss = losses.SparseCategoricalCrossentropy(from_logits=True, reduction="sum")
+    y, p = tensor(IDS), tensor(LOGITS).detach()
+    compiled = torch.compile(lambda y, p: loss(y, p), backend="eager", fullgraph=True)
+    assert_close(host(compiled(y, p)), host(F.cross_entropy(p, y, reduction="sum")))
+    gradients = torch.func.vmap(torch.func.grad(loss, argnums=1))(y, p)
+    assert_close(host(gradients), host(p.softmax(-1)) - ROWS)
+
+
 def test_values_are_checked_in_a_training_loss():
     with pytest.raises(ValueError, match="from_logits=True"):
         losses.BinaryCrossentropy()([1], tensor([3.0]))

@@ -180,6 +180,8 @@ def test_ordinary_input_is_accepted(case, rng):
         (lambda: sm.AUC(multi_label=True, num_labels=10**6), "over the 1 GiB limit"),
         (lambda: sm.F1Score(num_classes=10**9), "over the 1 GiB limit"),
         (lambda: sm.CalibrationError(10**9), "over the 1 GiB limit"),
+        (lambda: sm.Windowed(sm.MeanIoU(5000), 100), "over the 1 GiB limit"),
+        (lambda: sm.WithInterval(sm.MeanIoU(5000)), "over the 1 GiB limit"),
         (lambda: sm.AUC(curve="rock"), "curve must be one of 'ROC'.*'rock'"),
         (lambda: sm.AUC(1), "num_thresholds must be an integer of at least 2"),
         (lambda: sm.TopKCategoricalAccuracy(0), "k must be an integer of at least 1"),

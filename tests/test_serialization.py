@@ -69,3 +69,8 @@ def test_a_reassigned_argument_is_checked_and_takes_effect():
     assert metric([1], [0.2]) == 1
     with pytest.raises(ValueError, match="threshold must be a finite number"):
         metric.threshold = "low"
+
+
+def test_an_argument_that_shapes_the_state_cannot_change():
+    with pytest.raises(AttributeError, match="num_classes cannot change"):
+        sm.MeanIoU(2).num_classes = 5

@@ -117,6 +117,7 @@ class TestNarrowTypes:
 
     def test_float32_overflow_is_redone_in_float64(self):
         assert sm.MeanSquaredError()(np.float32([0]), np.float32([2.0**80])) == 2.0**160
+        assert sm.MeanAbsoluteError()(np.zeros(4, "f4"), np.full(4, 2.0**127, "f4")) == 2.0**127
 
     def test_dtype_rounds_only_the_result(self):
         metric = fed(sm.Sum(dtype="float16"), 2048)

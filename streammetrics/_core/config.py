@@ -13,6 +13,11 @@ from streammetrics._core.options import CHECKS, Check, optional
 
 C = TypeVar("C", bound="Configured")
 
+_SHAPE_THE_STATE = frozenset(
+    {"num_thresholds", "num_classes", "num_labels", "num_bins", "multi_label", "average"}
+    | {"metric", "batches"}
+)
+
 
 def snake_case(name: str) -> str:
     """Keras' spelling of a default name: `MeanIoU` gives `mean_io_u`."""
@@ -67,6 +72,8 @@ class Configured:
         if check is None:
             object.__setattr__(self, attribute, value)
             return
+        if attribute in _SHAPE_THE_STATE and "_is_set_up" in vars(self) and is_built_in(type(self)):
+            raise AttributeError(f"{attribute} cannot change. Make a new metric.")
         try:
             object.__setattr__(self, attribute, check.apply(attribute.lstrip("_"), value))
             if "_is_set_up" in vars(self):

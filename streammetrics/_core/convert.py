@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from streammetrics._core.errors import InputError
-from streammetrics._core.extras import require
+from streammetrics._core.extras import missing, require
 
 Array: TypeAlias = Any
 """An array of any library that follows the array API standard."""
@@ -44,8 +44,14 @@ def namespace(values: Array) -> Namespace:
 def namespace_of(kind: type) -> Namespace | None:
     """None for a type that follows the standard itself."""
     name = library_of(kind)
-    if name in ("torch", "cupy"):
-        return require(f"array_api_compat.{name}", "torch", f"Computing on {name} tensors")
+    if name == "torch":
+        try:  # A statement, because `torch.compile` cannot trace `require`.
+            import array_api_compat.torch as xp
+        except ImportError as error:
+            raise missing("array_api_compat", "torch", "Computing on PyTorch tensors") from error
+        return xp
+    if name == "cupy":
+        return require("array_api_compat.cupy", "torch", "Computing on CuPy arrays")
     return np if name is None else None
 
 
@@ -78,16 +84,14 @@ def is_traced(values: Any) -> bool:
         return isinstance(detached(values), sys.modules["jax"].core.Tracer)
     if name == "torch":
         torch = sys.modules["torch"]
-        return bool(torch.compiler.is_compiling() or torch._C._functorch.is_batchedtensor(values))
+        is_transformed = torch._C._functorch.is_functorch_wrapped_tensor
+        return bool(torch.compiler.is_compiling() or values.is_meta or is_transformed(values))
     return name == "tf" and not sys.modules["tensorflow"].executing_eagerly()
 
 
 def readable(values: Array) -> Array:
     """A tensor's values for checking: as NumPy if that needs no transfer, else detached."""
-    is_wrapped = library(values) == "torch" and (
-        sys.modules["torch"]._C._functorch.is_functorch_wrapped_tensor(values)
-    )
-    return detached(values) if is_wrapped or is_on_device(values) else widened(to_host(values))
+    return detached(values) if is_on_device(values) else widened(to_host(values))
 
 
 def to_host(values: Array) -> Array:

@@ -8,7 +8,11 @@ def require(module: str, extra: str, purpose: str) -> Any:
     try:
         return importlib.import_module(module)
     except ImportError as error:
-        raise ImportError(
-            f"{purpose} needs {module.partition('.')[0]}, which comes with the '{extra}' extra: "
-            f"install streammetrics[{extra}]."
-        ) from error
+        raise missing(module.partition(".")[0], extra, purpose) from error
+
+
+def missing(package: str, extra: str, purpose: str) -> ImportError:
+    return ImportError(
+        f"{purpose} needs {package}, which comes with the '{extra}' extra: "
+        f"install streammetrics[{extra}]."
+    )

@@ -16,7 +16,7 @@ from streammetrics._core.errors import InputError
 ROUNDING = 1e-5
 
 
-@attrs.frozen(eq=False)
+@attrs.define(eq=False)  # `torch.compile` cannot build a frozen one.
 class Rule:
     """Bounds on one argument. As a step, it checks that argument of a block."""
 

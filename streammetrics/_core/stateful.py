@@ -182,6 +182,11 @@ class Stateful(Checkpointed):
         for key, child in self._nested().items():
             child.merge_state([other._nested()[key] for other in others])
 
+    def _declared_bytes(self) -> int:
+        """How large the state is known to get."""
+        own = sum(state.declared_bytes for state in self._declared)
+        return own + sum(child._declared_bytes() for child in self._nested().values())
+
     def _scalars(self, result: Any, class_names: Sequence[Any] | None) -> Iterator[Scalar]:
         """Every number in a result of this object."""
         raise NotImplementedError

@@ -40,6 +40,10 @@ class State:
         vars(twin).update(vars(self), raw=self.initial)
         return twin
 
+    @property
+    def declared_bytes(self) -> int:
+        return 0
+
     def merge(self, others: Sequence[Self]) -> None:
         raise NotImplementedError
 
@@ -197,5 +201,5 @@ def require_room(state_bytes: float, cause: str) -> None:
     if state_bytes > MAX_STATE_BYTES:
         raise InputError(
             f"{cause} would need {state_bytes / (1 << 30):.3g} GiB of state, over the 1 GiB limit",
-            "Use fewer classes, labels or thresholds.",
+            "Use fewer classes, labels, thresholds or batches.",
         )

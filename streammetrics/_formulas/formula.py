@@ -34,11 +34,15 @@ class Measure:
     """One value per sample of a block."""
     averages_last_axis: bool = False
     """Whether samples are elements, which a loss or a function averages over the last axis."""
+    guarded_total: Callable[[Block], float] | None = None
+    """The weighted sum of `values`, for those that could overflow on the way to it."""
 
     def totals(self, block: Block) -> tuple[float, float]:
         """The weighted sum of a block's values, and the sum of its weights."""
-        weights = block.weights
-        return total(self.values(block), weights), block.size if weights is None else total(weights)
+        weight = block.size if block.weights is None else total(block.weights)
+        if self.guarded_total is None:
+            return total(self.values(block), block.weights), weight
+        return self.guarded_total(block), weight
 
 
 @attrs.frozen(eq=False)
@@ -116,11 +120,12 @@ def formula(
                 has_ids,
                 small_labels,
                 float64,
-            ).run
+            )
             if not has_rows:
-                plain = Layout(False, False, axis, ignore_class, *(() if axis == -1 else (1,)))
-                return Measure(plain, step, averages_last_axis=True)
-            return Measure(Layout(not has_ids, True, axis, ignore_class, min_classes), step)
+                layout = Layout(False, False, axis, ignore_class, *(() if axis == -1 else (1,)))
+            else:
+                layout = Layout(not has_ids, True, axis, ignore_class, min_classes)
+            return Measure(layout, step.run, not has_rows, step.total)
 
         own = tuple(inspect.signature(compute).parameters)[3:]
         FORMULAS[compute.__name__] = Formula(make, ("axis", "ignore_class", *own), advice)
@@ -139,19 +144,27 @@ class _Evaluation:
     small_labels: bool
     float64: bool
 
-    def run(self, block: Block) -> Array:
+    def total(self, block: Block) -> Any:
+        return self.run(block, is_summed=True)
+
+    def run(self, block: Block, is_summed: bool = False) -> Array:
         for rule in self.rules:
             block[rule]
         y, p, xp = block[true_class] if self.has_ids else block.y_true, block.y_pred, block.batch.xp
         if self.float64 or not (p.dtype is _FLOAT32 and (self.has_ids or y.dtype is _FLOAT32)):
             y, p = self._in_one_type(xp, y, p, block.batch.widest)
         if xp is not np:
-            return self.compute(xp, y, p)
+            return self._on(xp, y, p, block.weights, is_summed)
         try:
-            return _without_overflow(self.compute, y, p)
+            return _without_overflow(self, np, y, p, block.weights, is_summed)
         except FloatingPointError:
             with np.errstate(all="ignore"):
-                return self.compute(np, y if self.has_ids else y.astype(float), p.astype(float))
+                y = y if self.has_ids else y.astype(float)
+                return self._on(np, y, p.astype(float), block.weights, is_summed)
+
+    def _on(self, xp: Any, y: Array, p: Array, weights: Array | None, is_summed: bool) -> Array:
+        values = self.compute(xp, y, p)
+        return total(values, weights) if is_summed else values
 
     def _in_one_type(self, xp: Any, y: Array, p: Array, widest: Any) -> tuple[Array, Array]:
         are_small = self.has_ids or (self.small_labels and not ops.is_float(y))
@@ -160,11 +173,7 @@ class _Evaluation:
         return y if self.has_ids else ops.cast(y, dtype), ops.cast(p, dtype)
 
 
-@np.errstate(all="ignore", over="raise")
-def _without_overflow(compute: Function, y: Array, p: Array) -> Array:
-    return compute(np, y, p)
-
-
+_without_overflow = np.errstate(all="ignore", over="raise")(_Evaluation._on)
 _FLOAT32 = np.dtype(np.float32)
 
 

@@ -9,7 +9,7 @@ from streammetrics._core.classes import single_label
 from streammetrics._core.config import configured, option
 from streammetrics._core.errors import InputError
 from streammetrics._core.layout import has_rows
-from streammetrics._core.options import one_of
+from streammetrics._core.options import FLAG, one_of
 from streammetrics._core.transaction import Transaction
 from streammetrics._core.variable import State
 from streammetrics.metrics import accuracy, crossentropy
@@ -57,10 +57,12 @@ class _Choice(State):
     """The kind of data, and the metric for it. A reset empties the metric and keeps the choice."""
 
     raw: tuple[str, BlockMetric] | None
+    metric_name = ""
+    from_logits = False
 
-    def __init__(self, kind: str, name: str, from_logits: bool) -> None:
+    def __init__(self, kind: str) -> None:
         super().__init__("choice", None)
-        self.kind, self.metric_name, self.from_logits = kind, name, from_logits
+        self.kind = kind
 
     def choose(self, data: str) -> BlockMetric:
         options = {"from_logits": self.from_logits} if data == "binary" else {}
@@ -92,12 +94,12 @@ class Inferred(Metric):
 
     kind: str = option(one_of("accuracy", "crossentropy"))
     name: str | None = None
-    multi_label: bool = False
+    has_binary_loss: bool = option(FLAG, default=False)
     """Whether the collection holds a binary cross-entropy, which also gives `from_logits`."""
     from_logits: bool = False
 
     def _declare(self) -> None:
-        self._choice = self._track(_Choice(self.kind, "", False))
+        self._choice = self._track(_Choice(self.kind))
 
     def _prepare(self) -> None:
         self.direction = "max" if self.kind == "accuracy" else "min"
@@ -116,7 +118,7 @@ class Inferred(Metric):
         elif y.shape != p.shape:
             data = "sparse"
         else:
-            data = "binary" if self.multi_label else "dense"
+            data = "binary" if self.has_binary_loss else "dense"
         if data not in _CANDIDATES[self.kind]:
             raise self._blame(
                 InputError(f"y_pred must hold probabilities; received type {p.dtype}")

@@ -13,7 +13,7 @@ from streammetrics._core.errors import InputError
 from streammetrics._core.options import integer_from
 from streammetrics._core.stateful import Scalar, Stateful
 from streammetrics._core.transaction import Transaction
-from streammetrics._core.variable import Variable
+from streammetrics._core.variable import Variable, require_room
 from streammetrics.loop.rows import Rows, rows_by_code
 from streammetrics.loop.wrapper import TEMPLATE, Parts, Wrapper, merged_copy
 
@@ -46,6 +46,7 @@ class WithInterval(Wrapper):
     name: str | None = None
 
     def _declare(self) -> None:
+        require_room(PARTS * self.metric._declared_bytes(), f"its {PARTS} partial states")
         self._partials = self._track(Parts(self.metric))
         self._rows_seen = self._track(Variable("rows_seen", (), 0, "int64"))
 

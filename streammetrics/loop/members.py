@@ -68,5 +68,6 @@ def _tell_inferred_about_loss(members: list[Any]) -> None:
         if formula in (binary_crossentropy, binary_focal_crossentropy):
             options = getattr(member, "_fn_kwargs", None) or vars(source)
             for inferred in (x for x in members if isinstance(x, Inferred)):
-                inferred.multi_label, inferred.from_logits = True, options.get("from_logits", False)
+                inferred.has_binary_loss = True
+                inferred.from_logits = options.get("from_logits", False)
             return

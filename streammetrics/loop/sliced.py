@@ -127,7 +127,11 @@ def _factorized(groups: Any, rows: int) -> tuple[Sequence[Group], ndarray]:
     """Distinct groups, and each row's position among them."""
     if groups is None:
         raise InputError("groups is missing", "Pass groups= with an integer or a string per row.")
-    array = as_numpy(groups, "groups")
+    try:
+        array = as_numpy(groups, "groups")
+    except InputError:
+        problem = "groups must be all integers or all strings; received a mix"
+        raise InputError(problem, "Give missing values a name.") from None
     if array.shape not in ((rows,), (rows, 1)) and not array.size == rows == 1:
         raise InputError(
             f"groups must have one entry for each of {rows} rows; received shape {array.shape}"

@@ -7,7 +7,7 @@ from typing import Any, Self
 from streammetrics._core.config import configured, option
 from streammetrics._core.options import integer_from
 from streammetrics._core.stateful import Stateful
-from streammetrics._core.variable import State
+from streammetrics._core.variable import State, require_room
 from streammetrics.loop.rows import shapes_of
 from streammetrics.loop.wrapper import TEMPLATE, Wrapper, loaded_copy, merged_copy
 
@@ -52,6 +52,7 @@ class Windowed(Wrapper):
     name: str | None = None
 
     def _declare(self) -> None:
+        require_room(self.batches * self.metric._declared_bytes(), f"{self.batches} batches")
         self._window = self._track(_Window(self.metric, self.batches))
         self._row_shapes: list[tuple[int, ...]] = []
 

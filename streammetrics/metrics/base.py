@@ -119,7 +119,7 @@ class Metric(Stateful):
         return self._track_array(Variable(name, shape, **options))
 
     def _track_array(self, variable: V) -> V:
-        taken = sum(x.declared_bytes for x in self._declared if isinstance(x, Variable))
+        taken = sum(state.declared_bytes for state in self._declared)
         cause = f"{variable.name} of shape {variable.declared_shape}"
         require_room(taken + variable.declared_bytes, cause)
         return self._track(variable)

@@ -42,6 +42,7 @@ class _OfValues(BlockMetric):
         raise NotImplementedError
 
 
+@np.errstate(invalid="ignore")
 def _weighted_total(block: Block) -> float:
     # Values of both signs may cancel, so float32 is not enough.
     return sums.total(ops.cast(block.y_pred, np.float64), block.weights)
