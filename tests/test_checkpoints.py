@@ -128,3 +128,11 @@ def test_synchronize_takes_any_all_gather():
     states = [rank.state_dict() for rank in ranks]
     for rank in ranks:
         assert_close(sm.synchronize(rank, lambda _: states).result(), collection()(y, p))
+
+
+def test_an_idle_worker_records_the_merged_epoch():
+    busy, idle, history = fed(collection(), Y, P), collection(), sm.History()
+    with idle.epoch(history):
+        merged = sm.synchronize(idle, lambda state: [state, busy.state_dict()])
+        idle.load_state_dict(merged.state_dict())
+    assert history.best("accuracy") == (0, 0.75)

@@ -214,7 +214,7 @@ def rounded(values: Array, float_type: str) -> Array:
 def as_result_type(values: Array, dtype: str | None) -> Array:
     """A loss in the type that the user asked for."""
     if library(values) is None:
-        return np.float64(values) if dtype is None else rounded(values, dtype)[()]
+        return (np.asarray(values, np.float64) if dtype is None else rounded(values, dtype))[()]
     xp = namespace(values)
     return values if dtype is None else xp.astype(values, getattr(xp, dtype))
 

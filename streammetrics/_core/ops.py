@@ -187,7 +187,7 @@ def fold(step: Callable[[Array, Array], Array], state: Array, items: Array) -> A
     """Reduce over the first axis of `items`. JAX would compile a Python loop once per item."""
     if library(items) == "jax" and is_traced(items):
         return sys.modules["jax"].lax.scan(lambda s, item: (step(s, item), None), state, items)[0]
-    for item in namespace(items).unstack(items):
+    for item in items if type(items) is ndarray else namespace(items).unstack(items):
         state = step(state, item)
     return state
 

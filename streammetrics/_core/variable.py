@@ -114,10 +114,14 @@ class Variable(State, NDArrayOperatorsMixin):
         )
 
     def assign_add(self, value: Any) -> Self:
-        return self.assign(self.view + as_numpy(value, self.name).astype(self.dtype))
+        return self._assign_with(np.add, value)
 
     def assign_sub(self, value: Any) -> Self:
-        return self.assign(self.view - as_numpy(value, self.name).astype(self.dtype))
+        return self._assign_with(np.subtract, value)
+
+    def _assign_with(self, combine: np.ufunc, value: Any) -> Self:
+        current = self.raw if np.isscalar(self.raw) else self.view
+        return self.assign(combine(current, as_numpy(value, self.name).astype(self.dtype)))
 
     def add(self, amount: Any) -> None:
         """`assign_add` without the checks, for a statistic that is known to fit."""

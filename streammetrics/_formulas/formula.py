@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import math
 from collections.abc import Callable
 from typing import Any, Literal
 
@@ -156,11 +157,14 @@ class _Evaluation:
         if xp is not np:
             return self._on(xp, y, p, block.weights, is_summed)
         try:
-            return _without_overflow(self, np, y, p, block.weights, is_summed)
+            found = _without_overflow(self, np, y, p, block.weights, is_summed)
+            if not (is_summed and math.isinf(found)):  # NumPy 2.0's `dot` overflows in silence.
+                return found
         except FloatingPointError:
-            with np.errstate(all="ignore"):
-                y = y if self.has_ids else y.astype(float)
-                return self._on(np, y, p.astype(float), block.weights, is_summed)
+            pass
+        with np.errstate(all="ignore"):
+            y = y if self.has_ids else y.astype(float)
+            return self._on(np, y, p.astype(float), block.weights, is_summed)
 
     def _on(self, xp: Any, y: Array, p: Array, weights: Array | None, is_summed: bool) -> Array:
         values = self.compute(xp, y, p)
