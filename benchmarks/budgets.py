@@ -5,6 +5,7 @@ import statistics
 import subprocess
 import sys
 import tracemalloc
+from functools import partial
 
 import numpy as np
 
@@ -16,16 +17,24 @@ from benchmarks.timing import duration, header, race, repeating, row
 IMPORT = "import numpy, time; t = time.time(); import streammetrics; print(time.time() - t)"
 
 
+def update_each(metrics, y, p):
+    for metric in metrics:
+        metric.update_state(y, p)
+
+
 def sharing():
     header("Binary collection of 8", "Together", "Each alone", "Share")
     for rows in (32, 4096, 1_000_000):
         batches, alone = inputs.batches(inputs.binary, rows), binary_collection(sm, 2)
         together = sm.MetricCollection(binary_collection(sm, 2))
         times = race(
-            {"together": repeating(together.update_state, batches)}
-            | {n: repeating(metric.update_state, batches) for n, metric in enumerate(alone)}
+            {
+                "together": repeating(together.update_state, batches),
+                "apart": repeating(partial(update_each, alone), batches),
+            },
+            rounds=41,
         )
-        shared, apart = times.pop("together"), sum(times.values())
+        shared, apart = times.values()
         row(f"{rows:,}", duration(shared), duration(apart), f"{shared / apart:.2f}")
 
 

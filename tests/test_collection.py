@@ -45,7 +45,7 @@ class TestMembers:
     def test_members_share_their_checks(self, monkeypatch):
         checked = []
         monkeypatch.setattr(rules.Rule, "enforce", lambda rule, _: checked.append(rule.argument))
-        sm.MetricCollection([sm.Precision(), sm.Recall(0.3), sm.AUC(200)]).update_state(Y, P)
+        sm.MetricCollection([sm.Precision(), sm.Recall(0.3), sm.AUC(200), "bce"]).update_state(Y, P)
         assert sorted(checked) == ["y_pred", "y_true"]
 
     def test_clone_is_empty_and_takes_a_prefix(self):

@@ -139,3 +139,6 @@ class Block:
         else:
             value = self._done[step] = step(self)
         return value
+
+    def __contains__(self, step: object) -> bool:
+        return step in self._done

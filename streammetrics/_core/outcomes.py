@@ -16,10 +16,10 @@ from streammetrics._core.classes import (
 )
 from streammetrics._core.convert import Array, placed, to_host
 from streammetrics._core.layout import has_rows
-from streammetrics._core.rules import NOT_NAN
+from streammetrics._core.rules import NOT_NAN, positives
 from streammetrics._core.shared import Shared, shared
 from streammetrics._core.tallies import tally
-from streammetrics._core.thresholds import Cuts, positives
+from streammetrics._core.thresholds import Cuts
 from streammetrics._core.variable import MAX_STATE_BYTES
 
 MOST_CLASSES = MAX_STATE_BYTES // 24

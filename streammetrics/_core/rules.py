@@ -27,9 +27,12 @@ class Rule:
     high: float = math.inf
     whole: bool = False
     allows_nan: bool = False
+    unless: Any = None
+    """A stricter step. If another metric has run it on the block, this rule holds too."""
 
     def __call__(self, block: Block) -> None:
-        self.enforce(getattr(block, self.argument))
+        if self.unless is None or self.unless not in block:
+            self.enforce(getattr(block, self.argument))
 
     def enforce(self, values: Array) -> None:
         """Raise `BrokenRule` unless the values comply, or cannot be read."""
@@ -124,7 +127,28 @@ NOT_NAN = {
     "weights": FINITE_WEIGHTS,
 }
 BINARY_LABELS = Rule("y_true", "hold only 0 and 1", "labels", 0, 1, whole=True)
-SOFT_LABELS = Rule("y_true", "lie in [0, 1]", "labels", -ROUNDING, 1 + ROUNDING, allows_nan=True)
 PROBABILITIES = Rule("y_pred", "lie in [0, 1]", "logits", -ROUNDING, 1 + ROUNDING)
-PROBABILITIES_OR_NAN = attrs.evolve(PROBABILITIES, allows_nan=True)
+PROBABILITIES_OR_NAN = attrs.evolve(PROBABILITIES, allows_nan=True, unless=PROBABILITIES)
 NOT_NEGATIVE = Rule("y_pred", "not be negative", "logits", -ROUNDING, allows_nan=True)
+
+
+def positives(block: Block) -> Array:
+    """Checked binary labels, as bools."""
+    y = block.y_true
+    if type(y) is not ndarray:
+        BINARY_LABELS.enforce(y)
+        return ops.cast(y, namespace(y).bool)
+    if y.dtype.kind == "b":
+        return y
+    if y.dtype.kind != "f":
+        BINARY_LABELS.enforce(y)
+        return y.astype(bool)
+    is_positive = y == 1
+    if np.count_nonzero(y != is_positive):
+        BINARY_LABELS.enforce(y)
+    return is_positive
+
+
+SOFT_LABELS = Rule(
+    "y_true", "lie in [0, 1]", "labels", -ROUNDING, 1 + ROUNDING, allows_nan=True, unless=positives
+)

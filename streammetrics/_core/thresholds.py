@@ -8,28 +8,11 @@ from numpy import ndarray
 
 from streammetrics._core import ops
 from streammetrics._core.batch import Block
-from streammetrics._core.convert import Array, namespace, rounded, to_host, widened
-from streammetrics._core.rules import BINARY_LABELS, NOT_NAN, PROBABILITIES, Rule
+from streammetrics._core.convert import Array, rounded, to_host, widened
+from streammetrics._core.rules import NOT_NAN, PROBABILITIES, Rule, positives
 from streammetrics._core.shared import Shared, shared
 from streammetrics._core.sums import bin_totals, total
 from streammetrics._core.tallies import Cells, tally
-
-
-def positives(block: Block) -> Array:
-    """Checked binary labels, as bools."""
-    y = block.y_true
-    if type(y) is not ndarray:
-        BINARY_LABELS.enforce(y)
-        return ops.cast(y, namespace(y).bool)
-    if y.dtype.kind == "b":
-        return y
-    if y.dtype.kind != "f":
-        BINARY_LABELS.enforce(y)
-        return y.astype(bool)
-    is_positive = y == 1
-    if np.count_nonzero(y != is_positive):
-        BINARY_LABELS.enforce(y)
-    return is_positive
 
 
 def sigmoid(logits: ndarray) -> Array:

@@ -12,8 +12,8 @@ from streammetrics._core.classes import one_hot_labels, predicted_class, true_cl
 from streammetrics._core.config import configured
 from streammetrics._core.convert import to_host
 from streammetrics._core.layout import Layout, elements, has_rows, scores_by_shape
-from streammetrics._core.rules import NOT_NAN, PROBABILITIES, PROBABILITIES_OR_NAN
-from streammetrics._core.thresholds import Cuts, positives, sigmoid
+from streammetrics._core.rules import NOT_NAN, PROBABILITIES, PROBABILITIES_OR_NAN, positives
+from streammetrics._core.thresholds import Cuts, sigmoid
 from streammetrics._formulas import brier
 from streammetrics.metrics.base import BlockMetric
 from streammetrics.metrics.means import WeightedMean
