@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from catalog import METRIC_CLASSES, assert_close, cubed_error, data, fed
+from catalog import METRIC_CLASSES, METRICS, assert_close, cubed_error, data, each, fed
 
 import streammetrics as sm
 
@@ -136,3 +136,14 @@ def test_an_idle_worker_records_the_merged_epoch():
         merged = sm.synchronize(idle, lambda state: [state, busy.state_dict()])
         idle.load_state_dict(merged.state_dict())
     assert history.best("accuracy") == (0, 0.75)
+
+
+@each(METRICS)
+def test_an_empty_shard_that_has_travelled_adds_nothing(case):
+    metric = fed(case.make(), *case.data())
+    expected, empty = metric.result(), case.make()
+    metric.merge_state([pickle.loads(pickle.dumps(empty)), through_state_dict(empty)])
+    assert_close(metric.result(), expected)
+    for shard in (pickle.loads(pickle.dumps(empty)), through_state_dict(empty)):
+        shard.merge_state([metric])
+        assert_close(shard.result(), expected)

@@ -9,6 +9,7 @@ from catalog import LOSSES, METRICS, assert_close, data, each, fed
 
 import streammetrics as sm
 from streammetrics import losses
+from streammetrics._core import libraries
 from streammetrics._core.convert import as_numpy
 
 torch = pytest.importorskip("torch")
@@ -160,7 +161,7 @@ def test_values_are_checked_in_a_training_loss():
 
 
 def test_a_loss_names_the_extra_that_it_needs(monkeypatch):
-    sm._core.convert.namespace_of.cache_clear()
+    libraries.namespace_of.cache_clear()
     monkeypatch.setitem(sys.modules, "array_api_compat.torch", None)
     with pytest.raises(ImportError, match=r"streammetrics\[torch\]"):
         losses.MeanSquaredError()([0], tensor([1.0]))

@@ -7,9 +7,10 @@ import attrs
 import numpy as np
 from numpy import ndarray
 
-from streammetrics._core import convert
-from streammetrics._core.convert import Array, Namespace, as_numpy, library, placed
+from streammetrics._core import convert, libraries
+from streammetrics._core.convert import as_numpy, placed
 from streammetrics._core.errors import InputError
+from streammetrics._core.libraries import Array, Namespace, library
 
 T = TypeVar("T")
 
@@ -37,11 +38,11 @@ class Batch:
             y_true.dtype in convert.READY_TYPES and y_pred.dtype in convert.READY_TYPES
         ):
             return cls(y_true, y_pred, sample_weight, y_pred.dtype)
-        if not convert.is_on_device(y_pred):
+        if not libraries.is_on_device(y_pred):
             return cls._on_host(y_true, y_pred, sample_weight)
-        scores = convert.detached(y_pred)
-        labels = convert.detached(y_true) if library(y_true) else as_numpy(y_true, "y_true")
-        xp, widest = convert.namespace(scores), convert.widest_float(scores)
+        scores = libraries.detached(y_pred)
+        labels = libraries.detached(y_true) if library(y_true) else as_numpy(y_true, "y_true")
+        xp, widest = libraries.namespace(scores), libraries.widest_float(scores)
         masks = _masks(y_true, y_pred)
         labels = placed(labels, scores)
         return cls(labels, scores, sample_weight, str(scores.dtype), xp, widest, masks)
@@ -49,10 +50,10 @@ class Batch:
     @classmethod
     def for_loss(cls, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Self:
         """Everything joins the library of the predictions, so that gradients can flow."""
-        reference = y_pred if library(y_pred) in convert.TRAINABLE else y_true
-        if library(reference) not in convert.TRAINABLE:
+        reference = y_pred if library(y_pred) in libraries.TRAINABLE else y_true
+        if library(reference) not in libraries.TRAINABLE:
             return cls.for_metric(y_true, y_pred, sample_weight)
-        xp = convert.namespace(reference)
+        xp = libraries.namespace(reference)
         float_type = xp.float64 if reference.dtype == xp.float64 else xp.float32
 
         def join(values: Any, argument: str) -> Array:

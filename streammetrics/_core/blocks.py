@@ -11,8 +11,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from streammetrics._core.batch import Batch, Block
-from streammetrics._core.convert import Array
-from streammetrics._core.layout import SHORT_ROW, Layout, Shape
+from streammetrics._core.layout import SHORT_ROW, Layout
+from streammetrics._core.libraries import Array
+from streammetrics._core.shapes import Shape
 
 T = TypeVar("T")
 Index = tuple[Any, ...]
@@ -22,6 +23,7 @@ DEVICE_BLOCK_ELEMENTS = 1 << 26
 # Together these bound the memory of an update: temporaries per thread, and results per wave.
 MAX_THREADS = 4
 WAVE = 8
+# Widths at which a buffer of one row is faster than NumPy's default.
 _WIDE_ROWS = 512, 8192
 
 
@@ -39,15 +41,7 @@ def scan(
             yield (...,), measure(block)
         return
     width = (p if layout.pred_rows else y).shape[-1] if layout.pred_rows or layout.true_rows else 1
-    samples, threads = DEVICE_BLOCK_ELEMENTS // width, 1
-    if batch.xp is np:
-        # Weights, ignored labels, label rows and any type but float32 each add copies to a block.
-        adds_copies = weights is not None or layout.ignore_class is not None or layout.true_rows
-        is_lean = not adds_copies and p.dtype == np.float32
-        if not is_lean or 1 < width < SHORT_ROW:
-            scale = min(scale, 1)
-        samples = int(scale * 2 * BLOCK_SAMPLES / (width + 1))
-        threads = min(thread_count(), MAX_THREADS if is_lean else MAX_THREADS // 2)
+    samples, threads = _block_size_and_threads(layout, batch, weights is not None, width, scale)
 
     def run(index: Index) -> T | None:
         block = layout.block(batch, y[index], p[index], None if weights is None else weights[index])
@@ -67,6 +61,20 @@ def scan(
         for index in wave:
             if (result := results.pop()) is not None:
                 yield index, result
+
+
+def _block_size_and_threads(
+    layout: Layout, batch: Batch, is_weighted: bool, width: int, scale: float
+) -> tuple[int, int]:
+    if batch.xp is not np:
+        return DEVICE_BLOCK_ELEMENTS // width, 1
+    # Weights, ignored labels, label rows and any type but float32 each add copies to a block.
+    adds_copies = is_weighted or layout.ignore_class is not None or layout.true_rows
+    is_lean = not adds_copies and batch.y_pred.dtype == np.float32
+    if not is_lean or 1 < width < SHORT_ROW:
+        scale = min(scale, 1)
+    threads = min(thread_count(), MAX_THREADS if is_lean else MAX_THREADS // 2)
+    return int(scale * 2 * BLOCK_SAMPLES / (width + 1)), threads
 
 
 def cut(shape: Shape, samples: int) -> list[Index]:

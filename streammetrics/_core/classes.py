@@ -8,8 +8,9 @@ from numpy import ndarray
 
 from streammetrics._core import ops, sums
 from streammetrics._core.batch import Block
-from streammetrics._core.convert import Array, device_of, namespace, to_host
+from streammetrics._core.convert import to_host
 from streammetrics._core.errors import InputError
+from streammetrics._core.libraries import Array, device_of, namespace
 from streammetrics._core.rules import NOT_NAN, Rule
 from streammetrics._core.shared import Shared, shared
 

@@ -1,6 +1,5 @@
 """How labels, predictions and weights line up, and how they become a block."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -8,12 +7,12 @@ from numpy import ndarray
 
 from streammetrics._core import ops
 from streammetrics._core.batch import Batch, Block
-from streammetrics._core.convert import READY_TYPES, Array, namespace, placed, to_host, widened
+from streammetrics._core.convert import READY_TYPES, placed, to_host, widened
 from streammetrics._core.errors import InputError
+from streammetrics._core.libraries import Array, namespace
 from streammetrics._core.rules import FINITE_WEIGHTS, BrokenRule
+from streammetrics._core.shapes import Shape, align_weights, drop_trailing_one, has_rows
 from streammetrics._core.shared import Shared, shared
-
-Shape = tuple[int, ...]
 
 SHORT_ROW = 64
 _MANY_ROWS = 256
@@ -231,11 +230,6 @@ def ids_and_rows(axis: int = -1, ignore_class: int | None = None, min_classes: i
     return Layout(False, True, axis, ignore_class, min_classes)
 
 
-def has_rows(x: Array) -> bool:
-    """Whether an array is wider than one value per sample, as `(N,)` and `(N, 1)` are."""
-    return bool(x.ndim > 1 and x.shape[-1] != 1)
-
-
 def scores_by_shape(
     batch: Batch, ignore_class: int | None, per_class: bool = False, min_classes: int = 2
 ) -> Layout:
@@ -267,44 +261,6 @@ def classes_by_shape(
     if is_rows(batch.y_true, batch.y_pred):
         return Layout(True, False, -1, ignore_class, 2)
     return elements(ignore_class)
-
-
-def drop_trailing_one(y: Array, p: Array) -> tuple[Array, Array] | None:
-    """Two arrays in one shape, if they differ by a trailing 1. As in Keras, `(N, 1)` wins."""
-    if (*y.shape, 1) == p.shape:
-        return (y[..., None], p) if y.ndim == 1 else (y, p[..., 0])
-    if y.shape == (*p.shape, 1):
-        return (y, p[..., None]) if p.ndim == 1 else (y[..., 0], p)
-    return None
-
-
-def add_trailing_one(y: Array, p: Array) -> tuple[Array, Array]:
-    """Two arrays in one shape, if they differ by a trailing 1; otherwise as they are."""
-    if (*y.shape, 1) == p.shape:
-        return y[..., None], p
-    return y, p[..., None] if y.shape == (*p.shape, 1) else p
-
-
-def align_weights(weights: Array, shape: Shape) -> Array:
-    """Spread weights over `shape`, matching their axes with its leading ones."""
-    if weights.shape == shape:
-        return weights
-    if (fitted := fit_weights(weights, shape)) is None:
-        raise InputError(
-            "sample_weight must be a scalar or match the leading axes of the samples, "
-            f"of shape {tuple(shape)}; received shape {tuple(weights.shape)}",
-            "Pass one weight per row or per position.",
-        )
-    return namespace(weights).broadcast_to(fitted, shape)
-
-
-def fit_weights(weights: Array, shape: Shape) -> Array | None:
-    """The weights with as many axes as `shape`, if they broadcast to it."""
-    padded = (*weights.shape, *(1,) * (len(shape) - weights.ndim))
-    leading, extra = padded[: len(shape)], padded[len(shape) :]
-    if math.prod(extra) != 1 or any(n not in (1, m) for n, m in zip(leading, shape, strict=True)):
-        return None
-    return namespace(weights).reshape(weights, leading)
 
 
 def _flat_rows(x: ndarray) -> ndarray:

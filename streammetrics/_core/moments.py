@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy import ndarray
 
-from streammetrics._core.convert import Array
+from streammetrics._core.libraries import Array
 from streammetrics._core.ops import ratio
 from streammetrics._core.sums import dot, row_dot, row_sum
 from streammetrics._core.variable import Variable, require_same_width

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from streammetrics._core.convert import Array, detached, device_of, is_traced, library, namespace
+from streammetrics._core.libraries import Array, detached, device_of, is_traced, library, namespace
 from streammetrics._core.sums import SHORT, row_sum
 
 # `argmax` starts faster than `max`, but copies an array that is read-only or not in C order.

@@ -14,9 +14,10 @@ from streammetrics._core.classes import (
     top_classes,
     true_class,
 )
-from streammetrics._core.convert import Array, placed, to_host
-from streammetrics._core.layout import has_rows
+from streammetrics._core.convert import placed, to_host
+from streammetrics._core.libraries import Array
 from streammetrics._core.rules import NOT_NAN, positives
+from streammetrics._core.shapes import has_rows
 from streammetrics._core.shared import Shared, shared
 from streammetrics._core.tallies import tally
 from streammetrics._core.thresholds import Cuts

@@ -10,7 +10,8 @@ from numpy import ndarray
 from streammetrics._core import blocks
 from streammetrics._core.batch import Batch, Block
 from streammetrics._core.convert import READY_TYPES
-from streammetrics._core.layout import Layout, Shape, align_weights
+from streammetrics._core.layout import Layout
+from streammetrics._core.shapes import Shape, align_weights
 
 
 @functools.lru_cache(maxsize=512)

@@ -9,8 +9,9 @@ from numpy import ndarray
 
 from streammetrics._core import ops
 from streammetrics._core.batch import Block
-from streammetrics._core.convert import Array, is_traced, namespace, readable, to_host, widened
+from streammetrics._core.convert import readable, to_host, widened
 from streammetrics._core.errors import InputError
+from streammetrics._core.libraries import Array, is_traced, namespace
 
 # How far a probability may stray outside [0, 1] through rounding.
 ROUNDING = 1e-5

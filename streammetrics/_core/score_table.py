@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy import ndarray
 
-from streammetrics._core.convert import Array
+from streammetrics._core.libraries import Array
 
 _HALF_KEY, _ONE_KEY = (np.array([0.5, 1.0]).view(np.int64) >> 1).tolist()
 

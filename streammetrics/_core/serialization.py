@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from streammetrics._core.convert import library, to_host
+from streammetrics._core.convert import to_host
+from streammetrics._core.libraries import library
 
 CustomObjects = Mapping[str, Any] | None
 

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from streammetrics._core.convert import Array, namespace, placed, to_host
+from streammetrics._core.convert import placed, to_host
+from streammetrics._core.libraries import Array, namespace
 
 RUN = 1024
 # Below this many elements a NumPy call costs more than the work that it does.

@@ -8,11 +8,10 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy import ndarray
 
+from streammetrics._core.shapes import Shape
 from streammetrics._core.sums import bin_totals
 from streammetrics._core.transaction import current_transaction
 from streammetrics._core.variable import Variable, require_same_width
-
-Shape = tuple[int, ...]
 
 _MOST_LISTED_CELLS = 1 << 14
 _MOST_UNDO_CELLS = 1 << 19
@@ -52,16 +51,14 @@ class Tally(Variable):
         if not isinstance(self.raw, _Listed):
             return super().value
         shape, places, amounts = self.raw
-        return (
-            np.bincount(places, amounts, math.prod(shape)).astype(float, copy=False).reshape(shape)
-        )
+        return np.asarray(np.bincount(places, amounts, math.prod(shape)), float).reshape(shape)
 
     def add_tally(self, counts: ndarray | Cells, shape: Shape) -> None:
         """Add what `tally` gave. `Cells` go in place, so that they cost by their number."""
-        if type(counts) is not Cells:
+        if isinstance(counts, ndarray):
             if type(self.raw) is _Listed:
                 self.set(self.value)
-            self.add(counts if len(shape) == 1 else counts.reshape(shape))  # type: ignore[union-attr]
+            self.add(counts if len(shape) == 1 else counts.reshape(shape))
         elif type(self.raw) is ndarray:
             self._add_in_place(counts)
         else:
@@ -95,10 +92,10 @@ class Tally(Variable):
         return self
 
     def merge(self, others: Sequence[Self]) -> None:
-        for other in (other for other in others if other.raw is not other.initial):
-            self._require_mergeable(other.shape)
-            counts = Cells(*other.raw[1:]) if isinstance(other.raw, _Listed) else other.view
-            self.add_tally(counts, other.shape)
+        for other in others:
+            if isinstance(raw := other.raw, _Listed | ndarray):
+                self._require_mergeable(other.shape)
+                self.add_tally(raw if isinstance(raw, ndarray) else Cells(*raw[1:]), other.shape)
 
     def _require_mergeable(self, shape: Shape) -> None:
         require_same_width(self.shape[0], shape[0])

@@ -8,7 +8,8 @@ from numpy import ndarray
 
 from streammetrics._core import ops
 from streammetrics._core.batch import Block
-from streammetrics._core.convert import Array, rounded, to_host, widened
+from streammetrics._core.convert import rounded, to_host, widened
+from streammetrics._core.libraries import Array
 from streammetrics._core.rules import NOT_NAN, PROBABILITIES, Rule, positives
 from streammetrics._core.shared import Shared, shared
 from streammetrics._core.sums import bin_totals, total

@@ -5,9 +5,9 @@ import numpy as np
 from streammetrics._core import ops
 from streammetrics._core.batch import Block
 from streammetrics._core.classes import predicted_class, true_class, true_class_rank
-from streammetrics._core.convert import Array
 from streammetrics._core.errors import InputError, twins
 from streammetrics._core.layout import Layout, elements, ids_and_rows, rows
+from streammetrics._core.libraries import Array
 from streammetrics._core.rules import NOT_NAN, Rule, positives
 from streammetrics._core.thresholds import Cuts
 from streammetrics._formulas.formula import Measure, measure

@@ -1,7 +1,7 @@
 """The squared error of probabilities."""
 
 from streammetrics._core import ops, sums
-from streammetrics._core.convert import Array, Namespace
+from streammetrics._core.libraries import Array, Namespace
 from streammetrics._core.rules import PROBABILITIES_OR_NAN, SOFT_LABELS
 from streammetrics._formulas.formula import formula
 

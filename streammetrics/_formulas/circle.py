@@ -1,6 +1,6 @@
 """Circle loss (Sun et al., 2020), on pairs of embeddings."""
 
-from streammetrics._core.convert import Array, Namespace
+from streammetrics._core.libraries import Array, Namespace
 from streammetrics._core.ops import clip, inner_products
 
 

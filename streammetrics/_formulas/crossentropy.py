@@ -3,8 +3,8 @@
 import math
 
 from streammetrics._core import ops
-from streammetrics._core.convert import Array, Namespace, device_of
 from streammetrics._core.errors import InputError, twins
+from streammetrics._core.libraries import Array, Namespace, device_of
 from streammetrics._core.ops import cast, clip, pick
 from streammetrics._core.rules import NOT_NEGATIVE, PROBABILITIES_OR_NAN, SOFT_LABELS
 from streammetrics._core.sums import row_dot, row_sum

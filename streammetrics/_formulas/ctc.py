@@ -1,6 +1,6 @@
 """Connectionist temporal classification (Graves et al., 2006), with class 0 as the blank."""
 
-from streammetrics._core.convert import Array, Namespace, device_of
+from streammetrics._core.libraries import Array, Namespace, device_of
 from streammetrics._core.ops import cast, fold
 
 # Stands for log 0, so that a label too long for its input has a finite loss and gradient.

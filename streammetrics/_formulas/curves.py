@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy import ndarray
 
-from streammetrics._core.convert import Array
+from streammetrics._core.libraries import Array
 from streammetrics._core.ops import ratio
 from streammetrics._core.sums import total
 

@@ -8,8 +8,9 @@ import numpy as np
 from streammetrics._core import ops
 from streammetrics._core.batch import Batch, Block
 from streammetrics._core.blocks import scan
-from streammetrics._core.convert import Array, placed
+from streammetrics._core.convert import placed
 from streammetrics._core.errors import InputError
+from streammetrics._core.libraries import Array
 from streammetrics._core.rules import FINITE_WEIGHTS
 from streammetrics._formulas.formula import FORMULAS, Formula, Measure
 

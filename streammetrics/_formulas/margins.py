@@ -1,7 +1,7 @@
 """Hinge losses."""
 
-from streammetrics._core.convert import Array, Namespace
 from streammetrics._core.errors import twins
+from streammetrics._core.libraries import Array, Namespace
 from streammetrics._core.ops import cast, clip, row_max
 from streammetrics._core.sums import row_dot
 from streammetrics._formulas.formula import formula

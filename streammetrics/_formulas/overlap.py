@@ -1,6 +1,6 @@
 """Dice and Tversky: losses on sums over whole masks."""
 
-from streammetrics._core.convert import Array, Namespace
+from streammetrics._core.libraries import Array, Namespace
 from streammetrics._formulas.formula import EPSILON
 
 Axes = int | tuple[int, ...] | None

@@ -1,6 +1,6 @@
 """Errors between real numbers, element by element."""
 
-from streammetrics._core.convert import Array, Namespace
+from streammetrics._core.libraries import Array, Namespace
 from streammetrics._core.ops import clip, magnitude, square
 from streammetrics._formulas.formula import EPSILON, formula
 

@@ -1,6 +1,6 @@
 """How alike two vectors are."""
 
-from streammetrics._core.convert import Array, Namespace
+from streammetrics._core.libraries import Array, Namespace
 from streammetrics._core.ops import clip, ratio
 from streammetrics._core.sums import row_dot, row_sum
 from streammetrics._formulas.formula import EPSILON, formula

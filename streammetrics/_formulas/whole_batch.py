@@ -8,10 +8,11 @@ import numpy as np
 from streammetrics._core import ops
 from streammetrics._core.batch import Batch
 from streammetrics._core.classes import checked_ids
-from streammetrics._core.convert import Array, as_numpy, device_of, for_user_code, library, placed
+from streammetrics._core.convert import as_numpy, for_user_code, placed
 from streammetrics._core.errors import InputError
-from streammetrics._core.layout import Shape, add_trailing_one, align_weights, fit_weights
+from streammetrics._core.libraries import Array, device_of, library
 from streammetrics._core.rules import BrokenRule, Rule
+from streammetrics._core.shapes import Shape, add_trailing_one, align_weights, fit_weights
 from streammetrics._formulas import circle, ctc
 from streammetrics._formulas.evaluate import Terms, both, nonzero
 from streammetrics._formulas.overlap import Axes

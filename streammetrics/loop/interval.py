@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streammetrics._core.config import configured, option
-from streammetrics._core.convert import Array
 from streammetrics._core.errors import InputError
+from streammetrics._core.libraries import Array
 from streammetrics._core.options import integer_from
 from streammetrics._core.stateful import Scalar, Stateful
 from streammetrics._core.transaction import Transaction

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from streammetrics._core import convert
+from streammetrics._core import convert, libraries
 from streammetrics._core.batch import host_weights
 from streammetrics._core.errors import InputError
 
@@ -42,9 +42,9 @@ class Rows:
                 return x
             if type(x) is ndarray and x.flags.c_contiguous:
                 return x.take(index, 0)
-            if isinstance(x, ndarray) or convert.library(x) == "torch":
+            if isinstance(x, ndarray) or libraries.library(x) == "torch":
                 return x[index]
-            return convert.namespace(x).take(x, convert.placed(index, x), axis=0)
+            return libraries.namespace(x).take(x, convert.placed(index, x), axis=0)
 
         args = [_map(take, x) for x in self.args]
         return args, {key: _map(take, x) for key, x in self.kwargs.items()}
@@ -61,8 +61,8 @@ class Rows:
 
 def _indexable(argument: str, values: Any) -> Any:
     # Half-precision tensors keep their type, because thresholds are compared in it.
-    is_half = convert.library(values) == "torch" and values.itemsize == 2
-    if isinstance(values, ndarray) or is_half or convert.is_on_device(values):
+    is_half = libraries.library(values) == "torch" and values.itemsize == 2
+    if isinstance(values, ndarray) or is_half or libraries.is_on_device(values):
         return values
     return convert.as_numpy(values, argument)
 

@@ -4,8 +4,8 @@ from typing import Any
 
 from streammetrics._core.batch import Batch
 from streammetrics._core.config import configured, option
-from streammetrics._core.convert import Array
 from streammetrics._core.errors import InputError
+from streammetrics._core.libraries import Array
 from streammetrics._core.options import INTEGER, one_or_list
 from streammetrics._formulas import overlap
 from streammetrics._formulas.evaluate import Terms

@@ -11,11 +11,12 @@ from streammetrics._core.batch import Batch, Block
 from streammetrics._core.classes import one_hot_labels, predicted_class, true_class
 from streammetrics._core.config import configured
 from streammetrics._core.convert import to_host
-from streammetrics._core.layout import Layout, elements, has_rows, scores_by_shape
+from streammetrics._core.layout import Layout, elements, scores_by_shape
 from streammetrics._core.rules import NOT_NAN, PROBABILITIES, PROBABILITIES_OR_NAN, positives
+from streammetrics._core.shapes import has_rows
 from streammetrics._core.thresholds import Cuts, sigmoid
 from streammetrics._formulas import brier
-from streammetrics.metrics.base import BlockMetric
+from streammetrics.metrics.block import BlockMetric
 from streammetrics.metrics.means import WeightedMean
 
 

@@ -17,7 +17,7 @@ from streammetrics._core.tallies import Cells, Tally, tally
 from streammetrics._core.text import table
 from streammetrics._core.thresholds import Cuts
 from streammetrics._formulas import agreement
-from streammetrics.metrics.base import BlockMetric
+from streammetrics.metrics.block import BlockMetric
 from streammetrics.metrics.per_class import require_class_names
 
 

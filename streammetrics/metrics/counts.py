@@ -14,7 +14,7 @@ from streammetrics._core.layout import Layout, elements, scores_by_shape
 from streammetrics._core.outcomes import RowOutcomes
 from streammetrics._core.thresholds import Cuts, Outcomes
 from streammetrics._formulas import agreement
-from streammetrics.metrics.base import BlockMetric
+from streammetrics.metrics.block import BlockMetric
 from streammetrics.metrics.per_class import ClassCounts
 
 Thresholds = float | list[float] | None

@@ -3,7 +3,7 @@
 from typing import Any
 
 from streammetrics._core.batch import Batch
-from streammetrics._core.convert import Array
+from streammetrics._core.libraries import Array
 from streammetrics._formulas import accuracy, similarity
 from streammetrics._formulas.evaluate import run
 

@@ -17,7 +17,7 @@ from streammetrics._formulas.evaluate import Terms
 from streammetrics._formulas.formula import FORMULAS, Formula, Measure
 from streammetrics._formulas.whole_batch import user_terms
 from streammetrics.losses.base import FormulaLoss, Loss
-from streammetrics.metrics.base import BlockMetric
+from streammetrics.metrics.block import BlockMetric
 
 
 class WeightedMean(BlockMetric):

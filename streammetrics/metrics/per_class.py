@@ -10,9 +10,9 @@ from numpy import ndarray
 from streammetrics._core import ops
 from streammetrics._core.batch import Batch, Block
 from streammetrics._core.config import configured, option
-from streammetrics._core.convert import Array
 from streammetrics._core.errors import InputError
 from streammetrics._core.layout import Layout, classes_by_shape
+from streammetrics._core.libraries import Array
 from streammetrics._core.options import POSITIVE
 from streammetrics._core.outcomes import (
     ClassOutcomes,
@@ -25,7 +25,7 @@ from streammetrics._core.tallies import GrowingTally, padded
 from streammetrics._core.thresholds import Cuts, Outcomes
 from streammetrics._core.variable import Variable, require_room, require_same_width
 from streammetrics._formulas import agreement
-from streammetrics.metrics.base import BlockMetric
+from streammetrics.metrics.block import BlockMetric
 
 
 class _Width(Variable):

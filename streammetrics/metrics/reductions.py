@@ -12,7 +12,7 @@ from streammetrics._core.convert import as_numpy
 from streammetrics._core.errors import InputError
 from streammetrics._core.layout import elements
 from streammetrics._core.stateful import Feeding
-from streammetrics.metrics.base import BlockMetric
+from streammetrics.metrics.block import BlockMetric
 from streammetrics.metrics.means import WeightedMean
 
 
