@@ -85,7 +85,7 @@ def single_label(block: Block) -> None:
     if block.y_true.ndim == 2:
         most = ops.largest(to_host(sums.row_count(block.y_true == 1)))
         if most > 1:
-            problem = f"y_true must mark one class per row; received a row with {most} ones"
+            problem = f"y_true must mark one class per row; received a row with {most:g} ones"
             raise InputError(problem, "multi_label")
 
 
