@@ -18,9 +18,15 @@ RUN = 1024
 SHORT = 2048
 
 
+@functools.cache
+def _longest_ones(dtype: Any) -> ndarray:
+    return np.ones(8 * RUN, dtype)
+
+
 @functools.lru_cache(maxsize=256)
 def _ones(length: int, dtype: Any) -> ndarray:
-    return np.ones(length, dtype)
+    """A view, so that batches of many lengths do not each leave an array behind."""
+    return _longest_ones(dtype)[:length]
 
 
 def dot(a: ndarray, b: ndarray | None = None) -> float:

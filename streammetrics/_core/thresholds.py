@@ -64,8 +64,7 @@ class Cuts(Shared):
         """Whether the block's scores, or some of them, pass the first threshold."""
         block[self.rule]
         scores = block.y_pred if scores is None else scores
-        score_type = block.batch.score_type
-        cut: Any = (self._by_type.get(score_type) or self._typed(score_type))[1]
+        cut: Any = self._typed(block.batch.score_type)[1]
         if type(scores) is not ndarray:
             scores, cut = ops.cast(scores, block.batch.widest), float(cut)
         return scores >= cut if or_equal else scores > cut
@@ -76,7 +75,7 @@ class Cuts(Shared):
 
     def bins(self, scores: ndarray, score_type: Any) -> Array:
         """How many thresholds lie below each score."""
-        cuts = self._typed(score_type)[0]
+        cuts, _, is_half = self._typed(score_type)
         if scores.size < 256:
             return cuts.searchsorted(scores)
         if len(cuts) <= 48:
@@ -84,7 +83,7 @@ class Cuts(Shared):
             for cut in cuts:
                 bins += (scores > cut).view(np.uint8)
             return bins
-        if self._typed(score_type)[2] or scores.dtype.kind != "f" or not 0 < self.steps <= 1 << 16:
+        if is_half or scores.dtype.kind != "f" or not 0 < self.steps <= 1 << 16:
             return cuts.searchsorted(scores)
         return self._even_bins(scores, cuts)
 

@@ -35,6 +35,7 @@ class Feed:
 
     def update(self, y_true: Any, y_pred: Any, weights: Any, values: Mapping[str, Any]) -> None:
         """All or nothing."""
+        weights = None if weights is None else host_weights(weights)
         call = partial(self._call, y_true, y_pred, weights, values) if self._called else None
         readers = self._sharing
         if self._inferred:
@@ -53,7 +54,6 @@ class Feed:
 
     def _call(self, y_true: Any, y_pred: Any, weights: Any, values: Mapping[str, Any]) -> None:
         """Update the members that do not read blocks."""
-        weights = None if weights is None else host_weights(weights)
         rows = _count_rows(y_true)
         with Transaction():
             for name, member, feeding in self._called:

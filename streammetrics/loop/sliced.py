@@ -19,6 +19,7 @@ from streammetrics.loop.wrapper import TEMPLATE, Parts, Wrapper
 
 Group = int | str
 MOST_GROUPS = 100_000
+_MIXED_GROUPS = "groups must be all integers or all strings; received a mix", "Name missing values."
 
 
 class _Groups(Parts):
@@ -130,8 +131,7 @@ def _factorized(groups: Any, rows: int) -> tuple[Sequence[Group], ndarray]:
     try:
         array = as_numpy(groups, "groups")
     except InputError:
-        problem = "groups must be all integers or all strings; received a mix"
-        raise InputError(problem, "Give missing values a name.") from None
+        raise InputError(*_MIXED_GROUPS) from None
     if array.shape not in ((rows,), (rows, 1)) and not array.size == rows == 1:
         raise InputError(
             f"groups must have one entry for each of {rows} rows; received shape {array.shape}"
@@ -139,7 +139,7 @@ def _factorized(groups: Any, rows: int) -> tuple[Sequence[Group], ndarray]:
     array = array.ravel()
     if array.dtype.kind in "US":
         if isinstance(groups, list | tuple) and {int, float, bool} & set(map(type, groups)):
-            raise InputError("groups must be all integers or all strings; received both")
+            raise InputError(*_MIXED_GROUPS)
         # Hashing strings is several times faster than sorting them.
         names = array.astype(str, copy=False).tolist()
         code_of = {name: code for code, name in enumerate(dict.fromkeys(names))}
