@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from streammetrics._core.serialization import decode
-from streammetrics._core.stateful import Stateful
+from streammetrics._config.serialization import decode
+from streammetrics._engine.stateful import Stateful
 from streammetrics.loop.collection import MetricCollection
-from streammetrics.loop.interval import Interval
+from streammetrics.wrappers.interval import Interval
 
 __all__ = ["check_metric"]
 

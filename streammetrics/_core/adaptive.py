@@ -10,7 +10,7 @@ from numpy import ndarray
 from streammetrics._core.batch import Block
 from streammetrics._core.rules import NOT_NAN, positives
 from streammetrics._core.score_table import EMPTY_TABLE, ScoreTable
-from streammetrics._core.variable import Variable, require_room, require_same_width
+from streammetrics._state.variable import Variable, require_room, require_same_width
 
 # A bucket takes 32 bytes. With the waiting rows, one label stays under 8 MiB, and 1,000 under 128.
 MOST_BUCKETS = 1 << 17

@@ -12,7 +12,7 @@ from streammetrics._core.blocks import scan
 from streammetrics._core.errors import InputError
 from streammetrics._core.layout import Layout
 from streammetrics._core.plans import Plan, outline_of, outline_of_batch, plan_for
-from streammetrics._core.transaction import Transaction
+from streammetrics._state.transaction import Transaction
 
 _MOST_PLANS = 128
 # Copying this many values from an accelerator takes less time than starting a few kernels on it.

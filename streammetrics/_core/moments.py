@@ -8,7 +8,7 @@ from numpy import ndarray
 from streammetrics._core.libraries import Array
 from streammetrics._core.ops import ratio
 from streammetrics._core.sums import dot, row_dot, row_sum
-from streammetrics._core.variable import Variable, require_same_width
+from streammetrics._state.variable import Variable, require_same_width
 
 
 class Moments(NamedTuple):

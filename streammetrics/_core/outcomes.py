@@ -21,7 +21,7 @@ from streammetrics._core.shapes import has_rows
 from streammetrics._core.shared import Shared, shared
 from streammetrics._core.tallies import tally
 from streammetrics._core.thresholds import Cuts
-from streammetrics._core.variable import MAX_STATE_BYTES
+from streammetrics._state.variable import MAX_STATE_BYTES
 
 MOST_CLASSES = MAX_STATE_BYTES // 24
 

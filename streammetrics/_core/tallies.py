@@ -10,8 +10,8 @@ from numpy import ndarray
 
 from streammetrics._core.shapes import Shape
 from streammetrics._core.sums import bin_totals
-from streammetrics._core.transaction import current_transaction
-from streammetrics._core.variable import Variable, require_same_width
+from streammetrics._state.transaction import current_transaction
+from streammetrics._state.variable import Variable, require_same_width
 
 _MOST_LISTED_CELLS = 1 << 14
 _MOST_UNDO_CELLS = 1 << 19

@@ -9,13 +9,13 @@ from typing import Any, Literal
 import attrs
 import numpy as np
 
+from streammetrics._config.options import CHECKS, NUMBER, one_or_list
 from streammetrics._core import ops
 from streammetrics._core.batch import Block
 from streammetrics._core.classes import true_class
 from streammetrics._core.errors import NO_ADVICE, Advice, InputError
 from streammetrics._core.layout import Layout
 from streammetrics._core.libraries import Array
-from streammetrics._core.options import CHECKS, NUMBER, one_or_list
 from streammetrics._core.rules import Rule
 from streammetrics._core.sums import total
 

@@ -1,13 +1,13 @@
 """What drives metrics through a training run: collections, history, wrappers and workers."""
 
-from streammetrics._core.serialization import register
+from streammetrics._config.serialization import register
 from streammetrics.loop.collection import MetricCollection
 from streammetrics.loop.distributed import synchronize
 from streammetrics.loop.history import History
-from streammetrics.loop.inferred import Inferred
-from streammetrics.loop.interval import Interval, WithInterval
-from streammetrics.loop.sliced import Sliced
-from streammetrics.loop.windowed import Windowed
+from streammetrics.metrics.inferred import Inferred
+from streammetrics.wrappers.interval import Interval, WithInterval
+from streammetrics.wrappers.sliced import Sliced
+from streammetrics.wrappers.windowed import Windowed
 
 __all__ = [
     "History",

@@ -5,18 +5,18 @@ import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
-from streammetrics._core import serialization
+from streammetrics._config import serialization
+from streammetrics._config.options import TEXT
 from streammetrics._core.errors import InputError
 from streammetrics._core.extras import require
-from streammetrics._core.options import TEXT
-from streammetrics._core.stateful import Feeding, Scalar, Stateful
-from streammetrics._core.text import printable, shown
-from streammetrics._core.transaction import Transaction
-from streammetrics._core.variable import State, Variable
+from streammetrics._display.text import printable, shown
+from streammetrics._engine.stateful import Feeding, Scalar, Stateful
+from streammetrics._state.transaction import Transaction
+from streammetrics._state.variable import State, Variable
 from streammetrics.loop.feed import Feed, has_data
 from streammetrics.loop.history import History
-from streammetrics.loop.inferred import Inferred
-from streammetrics.loop.members import Members, named_members
+from streammetrics.metrics.inferred import Inferred
+from streammetrics.metrics.members import Members, named_members
 
 
 class _Unfinished(State):

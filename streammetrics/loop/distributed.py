@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
-from streammetrics._core.stateful import Stateful
+from streammetrics._engine.stateful import Stateful
 
 S = TypeVar("S", bound=Stateful)
 

@@ -10,9 +10,9 @@ from streammetrics._core import driver
 from streammetrics._core.batch import Batch, host_weights
 from streammetrics._core.convert import as_numpy
 from streammetrics._core.errors import InputError
-from streammetrics._core.stateful import Feeding, Stateful
-from streammetrics._core.transaction import Transaction
-from streammetrics.loop.inferred import Inferred
+from streammetrics._engine.stateful import Feeding, Stateful
+from streammetrics._state.transaction import Transaction
+from streammetrics.metrics.inferred import Inferred
 
 
 class Feed:

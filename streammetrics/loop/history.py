@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from streammetrics._core import plots
-from streammetrics._core.config import configured
+from streammetrics._config.fields import configured
+from streammetrics._config.options import NOT_NEGATIVE, TEXT, integer_from, one_of
 from streammetrics._core.errors import InputError
-from streammetrics._core.options import NOT_NEGATIVE, TEXT, integer_from, one_of
-from streammetrics._core.stateful import Checkpointed, Scalar
-from streammetrics._core.storage import decode_array, encode_array
-from streammetrics._core.text import table
+from streammetrics._display import plots
+from streammetrics._display.text import table
+from streammetrics._engine.stateful import Checkpointed, Scalar
+from streammetrics._state.storage import decode_array, encode_array
 
 _DIRECTION = one_of(None, "min", "max")
 

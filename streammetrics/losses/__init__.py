@@ -1,6 +1,6 @@
 """Every name of `keras.losses`."""
 
-from streammetrics._core.serialization import register
+from streammetrics._config.serialization import register
 from streammetrics.losses.base import Loss
 from streammetrics.losses.crossentropy import (
     BinaryCrossentropy,

@@ -6,15 +6,15 @@ from typing import Any, ClassVar
 import attrs
 import numpy as np
 
+from streammetrics._config.fields import Configured
+from streammetrics._config.options import CHECKS
 from streammetrics._core import ops
 from streammetrics._core.batch import Batch
 from streammetrics._core.blocks import scan
-from streammetrics._core.config import Configured
 from streammetrics._core.convert import as_result_type
 from streammetrics._core.errors import InputError
 from streammetrics._core.layout import Layout
 from streammetrics._core.libraries import Array
-from streammetrics._core.options import CHECKS
 from streammetrics._core.shapes import align_weights, fit_weights
 from streammetrics._formulas.evaluate import Terms, mean_over_last_axis, terms
 from streammetrics._formulas.formula import Formula, Measure

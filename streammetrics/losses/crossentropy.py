@@ -2,8 +2,8 @@
 
 import attrs
 
-from streammetrics._core.config import configured, option
-from streammetrics._core.options import NUMBER, one_or_list
+from streammetrics._config.fields import configured, option
+from streammetrics._config.options import NUMBER, one_or_list
 from streammetrics._formulas import crossentropy
 from streammetrics.losses.base import FormulaLoss
 

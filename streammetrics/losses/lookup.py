@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from streammetrics._core import serialization
-from streammetrics._core.serialization import CATALOGS, CustomObjects
+from streammetrics._config import serialization
+from streammetrics._config.serialization import CATALOGS, CustomObjects
 
 SHORT_NAMES = {
     "bce": "binary_crossentropy",

@@ -1,6 +1,6 @@
 """Margin losses."""
 
-from streammetrics._core.config import configured
+from streammetrics._config.fields import configured
 from streammetrics._formulas import margins
 from streammetrics.losses.base import FormulaLoss
 

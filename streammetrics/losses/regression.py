@@ -1,6 +1,6 @@
 """Losses on real-valued targets."""
 
-from streammetrics._core.config import configured
+from streammetrics._config.fields import configured
 from streammetrics._formulas import regression, similarity
 from streammetrics.losses.base import FormulaLoss
 

@@ -2,11 +2,11 @@
 
 from typing import Any
 
+from streammetrics._config.fields import configured, option
+from streammetrics._config.options import INTEGER, one_or_list
 from streammetrics._core.batch import Batch
-from streammetrics._core.config import configured, option
 from streammetrics._core.errors import InputError
 from streammetrics._core.libraries import Array
-from streammetrics._core.options import INTEGER, one_or_list
 from streammetrics._formulas import overlap
 from streammetrics._formulas.evaluate import Terms
 from streammetrics._formulas.whole_batch import circle_terms, ctc_terms, overlap_terms

@@ -1,6 +1,6 @@
 """Every name of `keras.metrics`, and the metrics that Keras lacks."""
 
-from streammetrics._core.serialization import register
+from streammetrics._config.serialization import register
 from streammetrics.losses.functions import (
     binary_crossentropy,
     binary_focal_crossentropy,

@@ -5,8 +5,8 @@ from typing import Any
 
 import attrs
 
+from streammetrics._config.fields import configured
 from streammetrics._core.batch import Batch, Block
-from streammetrics._core.config import configured
 from streammetrics._core.layout import Layout
 from streammetrics._core.thresholds import Outcomes
 from streammetrics._formulas import accuracy

@@ -7,14 +7,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from streammetrics._core.config import is_built_in
+from streammetrics._config.fields import is_built_in
+from streammetrics._config.options import CHECKS, one_of
 from streammetrics._core.convert import for_user_code, rounded, to_host
 from streammetrics._core.errors import InputError
 from streammetrics._core.libraries import library
-from streammetrics._core.options import CHECKS, one_of
-from streammetrics._core.stateful import Feeding, Scalar, Stateful
-from streammetrics._core.transaction import Transaction, on_rollback
-from streammetrics._core.variable import Variable, require_room
+from streammetrics._engine.stateful import Feeding, Scalar, Stateful
+from streammetrics._state.transaction import Transaction, on_rollback
+from streammetrics._state.variable import Variable, require_room
 
 V = TypeVar("V", bound=Variable)
 

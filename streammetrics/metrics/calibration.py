@@ -6,15 +6,16 @@ import attrs
 import numpy as np
 from numpy import ndarray
 
-from streammetrics._core import ops, plots, sums
+from streammetrics._config.fields import configured
+from streammetrics._core import ops, sums
 from streammetrics._core.batch import Batch, Block
 from streammetrics._core.classes import one_hot_labels, predicted_class, true_class
-from streammetrics._core.config import configured
 from streammetrics._core.convert import to_host
 from streammetrics._core.layout import Layout, elements, scores_by_shape
 from streammetrics._core.rules import NOT_NAN, PROBABILITIES, PROBABILITIES_OR_NAN, positives
 from streammetrics._core.shapes import has_rows
 from streammetrics._core.thresholds import Cuts, sigmoid
+from streammetrics._display import plots
 from streammetrics._formulas import brier
 from streammetrics.metrics.block import BlockMetric
 from streammetrics.metrics.means import WeightedMean

@@ -6,16 +6,16 @@ from typing import Any
 import attrs
 from numpy import ndarray
 
-from streammetrics._core import plots
+from streammetrics._config.fields import configured, option
+from streammetrics._config.options import one_of
 from streammetrics._core.batch import Batch, Block
-from streammetrics._core.config import configured, option
 from streammetrics._core.errors import InputError
 from streammetrics._core.layout import Layout, classes_by_shape
-from streammetrics._core.options import one_of
 from streammetrics._core.outcomes import SingleLabelPairs
 from streammetrics._core.tallies import Cells, Tally, tally
-from streammetrics._core.text import table
 from streammetrics._core.thresholds import Cuts
+from streammetrics._display import plots
+from streammetrics._display.text import table
 from streammetrics._formulas import agreement
 from streammetrics.metrics.block import BlockMetric
 from streammetrics.metrics.per_class import require_class_names

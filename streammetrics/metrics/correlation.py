@@ -6,15 +6,15 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from streammetrics._config.fields import configured
 from streammetrics._core.batch import Batch, Block
-from streammetrics._core.config import configured
 from streammetrics._core.errors import InputError
 from streammetrics._core.layout import Layout, elements, scores_by_shape
 from streammetrics._core.moments import Moments, RunningMoments, sample_sum, weighted
 from streammetrics._core.ops import ratio
 from streammetrics._core.shapes import has_rows
-from streammetrics._core.variable import Variable, require_same_width
 from streammetrics._formulas import similarity
+from streammetrics._state.variable import Variable, require_same_width
 from streammetrics.metrics.block import BlockMetric
 from streammetrics.metrics.means import MeanOfFormula
 

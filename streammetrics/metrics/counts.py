@@ -6,9 +6,9 @@ from typing import Any, ClassVar
 import attrs
 import numpy as np
 
+from streammetrics._config.fields import configured
 from streammetrics._core.batch import Batch, Block
 from streammetrics._core.columns import OneColumn, require_class, require_columns
-from streammetrics._core.config import configured
 from streammetrics._core.errors import InputError
 from streammetrics._core.layout import Layout, elements, scores_by_shape
 from streammetrics._core.outcomes import RowOutcomes

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from streammetrics._core.config import configured
+from streammetrics._config.fields import configured
 from streammetrics._formulas import crossentropy
 from streammetrics.metrics.means import MeanOfFormula
 

@@ -7,7 +7,8 @@ import attrs
 import numpy as np
 from numpy import ndarray
 
-from streammetrics._core import plots
+from streammetrics._config.fields import configured, option
+from streammetrics._config.options import NUMBER, integer_from, list_of, one_of
 from streammetrics._core.adaptive import AdaptiveHistogram, copy_rows, require_room_for
 from streammetrics._core.batch import Batch, Block
 from streammetrics._core.columns import (
@@ -17,19 +18,18 @@ from streammetrics._core.columns import (
     require_columns,
     require_labels,
 )
-from streammetrics._core.config import configured, option
 from streammetrics._core.errors import InputError
 from streammetrics._core.layout import Layout, elements, scores_by_shape
 from streammetrics._core.ops import ratio
-from streammetrics._core.options import NUMBER, integer_from, list_of, one_of
 from streammetrics._core.rules import PROBABILITIES
 from streammetrics._core.shapes import has_rows
 from streammetrics._core.tallies import Tally
 from streammetrics._core.thresholds import Cuts, GridTally
-from streammetrics._core.variable import require_room, require_same_width
+from streammetrics._display import plots
 from streammetrics._formulas import agreement, curves
 from streammetrics._formulas.curves import Bins, Counts, Points
 from streammetrics._formulas.formula import EPSILON
+from streammetrics._state.variable import require_room, require_same_width
 from streammetrics.metrics.block import BlockMetric
 
 _NO_BINS = Bins._make([*np.empty((4, 0)), -np.inf])

@@ -6,9 +6,9 @@ import attrs
 import numpy as np
 from numpy import ndarray
 
+from streammetrics._config.fields import configured
 from streammetrics._core.batch import Block
 from streammetrics._core.classes import ClassPairs
-from streammetrics._core.config import configured
 from streammetrics._core.errors import InputError
 from streammetrics._core.layout import Layout, elements
 from streammetrics._core.thresholds import Cuts, four_counts

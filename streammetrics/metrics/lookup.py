@@ -3,9 +3,9 @@
 import functools
 from typing import Any
 
-from streammetrics._core import serialization
-from streammetrics._core.config import snake_case
-from streammetrics._core.serialization import CATALOGS, CustomObjects
+from streammetrics._config import serialization
+from streammetrics._config.fields import snake_case
+from streammetrics._config.serialization import CATALOGS, CustomObjects
 from streammetrics.losses.lookup import SHORT_NAMES
 
 

@@ -1,6 +1,6 @@
 """Mean margin losses."""
 
-from streammetrics._core.config import configured
+from streammetrics._config.fields import configured
 from streammetrics._formulas import margins
 from streammetrics.metrics.means import MeanOfFormula
 

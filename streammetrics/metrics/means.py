@@ -8,10 +8,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from streammetrics._config.serialization import family_of
 from streammetrics._core.batch import Batch, Block
 from streammetrics._core.errors import InputError
 from streammetrics._core.ops import ratio
-from streammetrics._core.serialization import family_of
 from streammetrics._core.sums import total
 from streammetrics._formulas.evaluate import Terms
 from streammetrics._formulas.formula import FORMULAS, Formula, Measure

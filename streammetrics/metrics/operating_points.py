@@ -6,8 +6,8 @@ import attrs
 import numpy as np
 from numpy import ndarray
 
-from streammetrics._core.config import configured, option
-from streammetrics._core.options import FRACTION
+from streammetrics._config.fields import configured, option
+from streammetrics._config.options import FRACTION
 from streammetrics._core.thresholds import Cuts
 from streammetrics._formulas.curves import Counts
 from streammetrics.metrics.curves import CurveMetric

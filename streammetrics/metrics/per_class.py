@@ -7,13 +7,13 @@ import attrs
 import numpy as np
 from numpy import ndarray
 
+from streammetrics._config.fields import configured, option
+from streammetrics._config.options import POSITIVE
 from streammetrics._core import ops
 from streammetrics._core.batch import Batch, Block
-from streammetrics._core.config import configured, option
 from streammetrics._core.errors import InputError
 from streammetrics._core.layout import Layout, classes_by_shape
 from streammetrics._core.libraries import Array
-from streammetrics._core.options import POSITIVE
 from streammetrics._core.outcomes import (
     ClassOutcomes,
     PairOutcomes,
@@ -23,8 +23,8 @@ from streammetrics._core.outcomes import (
 )
 from streammetrics._core.tallies import GrowingTally, padded
 from streammetrics._core.thresholds import Cuts, Outcomes
-from streammetrics._core.variable import Variable, require_room, require_same_width
 from streammetrics._formulas import agreement
+from streammetrics._state.variable import Variable, require_room, require_same_width
 from streammetrics.metrics.block import BlockMetric
 
 

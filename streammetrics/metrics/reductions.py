@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from streammetrics._config.fields import configured
 from streammetrics._core import driver, ops, sums
 from streammetrics._core.batch import Block, is_masked
-from streammetrics._core.config import configured
 from streammetrics._core.convert import as_numpy
 from streammetrics._core.errors import InputError
 from streammetrics._core.layout import elements
-from streammetrics._core.stateful import Feeding
+from streammetrics._engine.stateful import Feeding
 from streammetrics.metrics.block import BlockMetric
 from streammetrics.metrics.means import WeightedMean
 

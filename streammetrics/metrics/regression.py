@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from streammetrics._core.config import configured
+from streammetrics._config.fields import configured
 from streammetrics._core.ops import ratio
 from streammetrics._formulas import regression, similarity
 from streammetrics.metrics.means import MeanOfFormula

@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streammetrics._core.config import configured, option
+from streammetrics._config.fields import configured, option
+from streammetrics._config.options import integer_from
 from streammetrics._core.errors import InputError
 from streammetrics._core.libraries import Array
-from streammetrics._core.options import integer_from
-from streammetrics._core.stateful import Scalar, Stateful
-from streammetrics._core.transaction import Transaction
-from streammetrics._core.variable import Variable, require_room
-from streammetrics.loop.rows import Rows, rows_by_code
-from streammetrics.loop.wrapper import TEMPLATE, Parts, Wrapper, merged_copy
+from streammetrics._engine.stateful import Scalar, Stateful
+from streammetrics._state.transaction import Transaction
+from streammetrics._state.variable import Variable, require_room
+from streammetrics.wrappers.rows import Rows, rows_by_code
+from streammetrics.wrappers.wrapper import TEMPLATE, Parts, Wrapper, merged_copy
 
 PARTS = 20
 

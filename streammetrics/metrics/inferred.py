@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 from typing import Any, Self
 
+from streammetrics._config.fields import configured, option
+from streammetrics._config.options import FLAG, one_of
 from streammetrics._core import driver, ops
 from streammetrics._core.batch import Batch, Block
 from streammetrics._core.classes import single_label
-from streammetrics._core.config import configured, option
 from streammetrics._core.errors import InputError
-from streammetrics._core.options import FLAG, one_of
 from streammetrics._core.shapes import has_rows
-from streammetrics._core.transaction import Transaction
-from streammetrics._core.variable import State
+from streammetrics._state.transaction import Transaction
+from streammetrics._state.variable import State
 from streammetrics.metrics import accuracy, crossentropy
 from streammetrics.metrics.base import Metric
 from streammetrics.metrics.block import BlockMetric

@@ -4,12 +4,12 @@ import itertools
 from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
-from streammetrics._core.config import configured, option
-from streammetrics._core.options import integer_from
-from streammetrics._core.stateful import Stateful
-from streammetrics._core.variable import State, require_room
-from streammetrics.loop.rows import shapes_of
-from streammetrics.loop.wrapper import TEMPLATE, Wrapper, loaded_copy, merged_copy
+from streammetrics._config.fields import configured, option
+from streammetrics._config.options import integer_from
+from streammetrics._engine.stateful import Stateful
+from streammetrics._state.variable import State, require_room
+from streammetrics.wrappers.rows import shapes_of
+from streammetrics.wrappers.wrapper import TEMPLATE, Wrapper, loaded_copy, merged_copy
 
 
 class _Window(State):

@@ -7,9 +7,9 @@ from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
 
 import attrs
 
-from streammetrics._core import serialization
+from streammetrics._config import serialization
+from streammetrics._config.options import CHECKS, Check, optional
 from streammetrics._core.errors import NO_ADVICE, Advice, InputError
-from streammetrics._core.options import CHECKS, Check, optional
 
 C = TypeVar("C", bound="Configured")
 

@@ -7,15 +7,15 @@ from typing import Any, Self
 import numpy as np
 from numpy import ndarray
 
+from streammetrics._config.fields import configured, option
 from streammetrics._core import ops
-from streammetrics._core.config import configured, option
 from streammetrics._core.convert import as_numpy, widened
 from streammetrics._core.errors import InputError
-from streammetrics._core.stateful import Feeding, Scalar, Stateful
-from streammetrics._core.storage import decode_array, encode_array
-from streammetrics._core.transaction import Transaction, on_rollback
-from streammetrics.loop.rows import Rows, rows_by_code
-from streammetrics.loop.wrapper import TEMPLATE, Parts, Wrapper
+from streammetrics._engine.stateful import Feeding, Scalar, Stateful
+from streammetrics._state.storage import decode_array, encode_array
+from streammetrics._state.transaction import Transaction, on_rollback
+from streammetrics.wrappers.rows import Rows, rows_by_code
+from streammetrics.wrappers.wrapper import TEMPLATE, Parts, Wrapper
 
 Group = int | str
 MOST_GROUPS = 100_000

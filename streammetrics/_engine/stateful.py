@@ -5,10 +5,10 @@ import functools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Self, TypeVar
 
-from streammetrics._core.config import Configured, is_built_in
+from streammetrics._config.fields import Configured, is_built_in
 from streammetrics._core.errors import InputError
-from streammetrics._core.transaction import Transaction, on_rollback
-from streammetrics._core.variable import State
+from streammetrics._state.transaction import Transaction, on_rollback
+from streammetrics._state.variable import State
 
 S = TypeVar("S", bound=State)
 

@@ -11,8 +11,8 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from streammetrics._core.convert import as_numpy
 from streammetrics._core.errors import InputError
-from streammetrics._core.storage import decode_array, encode_array
-from streammetrics._core.transaction import current_transaction
+from streammetrics._state.storage import decode_array, encode_array
+from streammetrics._state.transaction import current_transaction
 
 MAX_STATE_BYTES = 1 << 30
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy import ndarray
 
 from streammetrics._core.extras import require
-from streammetrics._core.text import printable
+from streammetrics._display.text import printable
 
 Lines = Mapping[str, tuple[Any, Any]]
 

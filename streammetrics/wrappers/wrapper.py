@@ -6,12 +6,12 @@ from typing import Any, Self
 
 from numpy import ndarray
 
-from streammetrics._core.options import Check
-from streammetrics._core.stateful import Feeding, Scalar, Stateful
-from streammetrics._core.transaction import on_rollback
-from streammetrics._core.variable import State
-from streammetrics.loop.members import as_member
-from streammetrics.loop.rows import Rows
+from streammetrics._config.options import Check
+from streammetrics._engine.stateful import Feeding, Scalar, Stateful
+from streammetrics._state.transaction import on_rollback
+from streammetrics._state.variable import State
+from streammetrics.metrics.members import as_member
+from streammetrics.wrappers.rows import Rows
 
 
 def _template(metric: Any) -> Stateful:

@@ -41,3 +41,9 @@ current_transaction = _current.get
 def on_rollback(undo: Callable[[], object]) -> None:
     if (transaction := current_transaction()) is not None:
         transaction.undos[object()] = undo
+
+
+def atomically(action: Callable[[], object]) -> None:
+    """Run `action`, and undo its changes to declared state if it raises."""
+    with Transaction():
+        action()

@@ -4,13 +4,13 @@ import functools
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from streammetrics._config.serialization import family_of
 from streammetrics._core.errors import InputError
-from streammetrics._core.serialization import family_of
-from streammetrics._core.stateful import Stateful
+from streammetrics._engine.stateful import Stateful
 from streammetrics._formulas.crossentropy import binary_crossentropy, binary_focal_crossentropy
 from streammetrics._formulas.formula import FORMULAS
-from streammetrics.loop.inferred import KINDS, Inferred
 from streammetrics.losses.base import Loss
+from streammetrics.metrics.inferred import KINDS, Inferred
 from streammetrics.metrics.lookup import get
 from streammetrics.metrics.means import MeanMetricWrapper
 

@@ -1,0 +1,1 @@
+"""Arguments: their fields, their checks, and their form as plain data."""

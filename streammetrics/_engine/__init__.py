@@ -1,0 +1,1 @@
+"""The route of a batch, from a call to the accumulators."""

@@ -1,0 +1,1 @@
+"""Accumulators, rollback and checkpoints."""

@@ -1,0 +1,1 @@
+"""Slices, windows and confidence intervals of any metric."""
