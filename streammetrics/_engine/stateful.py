@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Self, TypeVar
 
@@ -14,7 +15,7 @@ S = TypeVar("S", bound=State)
 
 FORMAT_VERSION = 1
 # Arguments that label a result, and have no bearing on what the state means.
-_LABELS = ("name", "dtype", "prefix", "class_names", "module", "registered_name")
+_LABELS = ("name", "dtype", "prefix", "class_names", "max_groups", "module", "registered_name")
 
 
 class Checkpointed(Configured):
@@ -119,6 +120,10 @@ class Scalar(NamedTuple):
     path: tuple[str, ...]
     value: float
     direction: str | None
+    is_rate: bool = False
+    """Whether it lies in [0, 1]."""
+    trials: float = math.inf
+    """The weight that a rate rests on, if that is less than all: the positives, for a recall."""
 
 
 class Stateful(Checkpointed):
@@ -181,6 +186,22 @@ class Stateful(Checkpointed):
             state.merge([other._declared[position] for other in others])
         for key, child in self._nested().items():
             child.merge_state([other._nested()[key] for other in others])
+
+    def _has_data(self) -> bool:
+        """Whether any sample has counted."""
+        return any(state.raw is not state.initial for state in self._declared) or any(
+            child._has_data() for child in self._nested().values()
+        )
+
+    def _require_sound(self) -> None:
+        """Raise if a batch was left out, or if there is state that was never declared."""
+
+    def _spans_batch(self) -> bool:
+        """Whether it is defined on whole batches, so that splitting one changes the result."""
+        return any(child._spans_batch() for child in self._nested().values())
+
+    def _adopt_reading(self, other: Self) -> None:
+        """Make this empty clone read shapes as `other` has settled them."""
 
     def _declared_bytes(self) -> int:
         """How large the state is known to get."""

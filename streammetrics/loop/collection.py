@@ -97,7 +97,7 @@ class MetricCollection(Stateful):
             raise InputError("two outputs give a metric the same full name", "Rename one.")
 
     def _declare(self) -> None:
-        self._has_data = self._track(Variable("has_data", (), 0, "int64", "max"))
+        self._saw_data = self._track(Variable("has_data", (), 0, "int64", "max"))
         self._unfinished = self._track(_Unfinished("unfinished_epoch", False))
 
     def _prepare(self) -> None:
@@ -130,8 +130,8 @@ class MetricCollection(Stateful):
                 self._update_each_output(y_true, y_pred, sample_weight, values)
         except InputError as error:
             raise self._blame(error) from None
-        if not self._has_data.raw and has_data(y_true, sample_weight):
-            self._has_data.set(1)
+        if not self._saw_data.raw and has_data(y_true, sample_weight):
+            self._saw_data.set(1)
 
     def _update_each_output(self, y_true: Any, y_pred: Any, weights: Any, values: Any) -> None:
         outputs = list(self._feeds)
@@ -155,9 +155,14 @@ class MetricCollection(Stateful):
 
     def _scalars(self, result: Any, class_names: Any) -> Iterator[Scalar]:
         for name, member in self._nested().items():
+            if getattr(result[self.prefix + name], "ndim", 0) > 1:
+                continue
             for scalar in member._scalars(result[self.prefix + name], class_names):
                 first = scalar.path[0] if member._is_group else name
                 yield scalar._replace(path=(self.prefix + first, *scalar.path[1:]))
+
+    def _has_data(self) -> bool:
+        return any(member._has_data() for member in self._nested().values())
 
     def _feeding(self) -> Feeding:
         return Feeding(keywords=frozenset(self._keywords))
@@ -179,13 +184,13 @@ class MetricCollection(Stateful):
             self._unfinished.is_inside = False
             self._unfinished.reset()
         # Members may also have been updated directly.
-        if not self._has_data.raw and self._dump() == self.clone()._dump():
+        if not self._saw_data.raw and self._dump() == self.clone()._dump():
             problem = "the epoch saw no data"
             raise self._blame(
                 InputError(problem, "An iterator can be read only once: make a new one.")
             )
         if history is not None:
-            history._record(self._named_scalars(None))
+            history._record(self._named_scalars(None), self)
 
     def evaluate(
         self,

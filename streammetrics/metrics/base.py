@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
@@ -165,8 +166,27 @@ class Metric(Stateful):
         # A list of thresholds also gives an array, and must not get the names of classes.
         is_per_class = not isinstance(getattr(self, "_thresholds", None), list)
         names = own or (class_names if is_per_class else None)
+        kind = getattr(self, "kind", type(self).__name__) if is_built_in(type(self)) else ""
+        is_rate = bool(re.search("[aA]ccuracy|AUC|Precision|Recall|IoU|F1|FBeta|Specificity", kind))
+        trials = np.inf
+        if kind in ("Precision", "Recall") and not getattr(self, "average", None):
+            misses = getattr(self, "false_negatives" if kind == "Recall" else "false_positives")
+            trials = float(np.min(getattr(self, "true_positives") + misses))  # noqa: B009
         for path, value in _flattened(result, [] if names is None else list(map(str, names))):
-            yield Scalar((self.name, *path), value, self.direction)
+            yield Scalar((self.name, *path), value, self.direction, is_rate, trials)
+
+    def _has_data(self) -> bool:
+        if chosen := getattr(self, "chosen", None):
+            return bool(chosen._has_data())
+        count = getattr(self, "count", None) if is_built_in(type(self)) else None
+        return bool(count.raw) if isinstance(count, Variable) else super()._has_data()
+
+    def _spans_batch(self) -> bool:
+        fn = getattr(self, "_fn", None)
+        kind = getattr(fn, "__name__", type(fn).__name__).lower() if is_built_in(fn) else ""
+        axis = getattr(self, "_fn_kwargs", {}).get("axis", getattr(fn, "axis", None))
+        is_pooled = kind == "circle" or (kind in ("dice", "tversky") and axis is None)
+        return is_pooled or super()._spans_batch()
 
     def _feeding(self) -> Feeding:
         method: Any = type(self).update_state
