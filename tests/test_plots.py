@@ -68,6 +68,15 @@ def test_history():
     assert list(ax.get_lines()[0].get_ydata()) == [0, 1, 4]
 
 
+@pytest.mark.parametrize("settings", [{"xticks": [0, 2]}, {"xscale": "log"}, {"yscale": "log"}])
+def test_history_joins_its_measurements_on_any_axes(settings):
+    history, ax = sm.History(), plt.subplots()[1]
+    for figures in ({"loss": 3, "val_loss": 4}, {"loss": 2}, {"loss": 1, "val_loss": 2}):
+        history.record(figures)
+    ax.set(**settings)
+    assert drawn(history.plot(ax)).get_lines()[1].get_xydata().tolist() == [[0, 4], [2, 2]]
+
+
 def test_a_missing_matplotlib_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib.pyplot", None)
     with pytest.raises(ImportError, match=r"streammetrics\[plot\]"):

@@ -66,10 +66,13 @@ def reliability(ax: Any, title: str, name: str, confidence: ndarray, frequency: 
     return _unit_square(ax, with_diagonal=True)
 
 
-def epochs(ax: Any, series: Mapping[str, Sequence[float]]) -> Any:
+def epochs(ax: Any, series: Mapping[str, Mapping[int, float]]) -> Any:
     ax = _axes(ax, "", "Epoch", "Value")
-    _draw(ax, {name: (range(len(values)), values) for name, values in series.items()}, marker=".")
-    ax.xaxis.get_major_locator().set_params(integer=True)
+    _draw(ax, {name: (list(x), list(x.values())) for name, x in series.items()}, marker=".")
+    # Fixed ticks and log axes have locators of their own, which stay as they are.
+    locator = ax.xaxis.get_major_locator()
+    if isinstance(locator, require("matplotlib.ticker", "plot", "plot()").MaxNLocator):
+        locator.set_params(integer=True)
     return ax
 
 
