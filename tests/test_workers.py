@@ -1,0 +1,138 @@
+"""`synchronize` between real processes, which meet on loopback or through a file."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+
+import pytest
+from catalog import assert_close, fed
+
+import streammetrics as sm
+
+
+def run_workers(script, count, meeting_point):
+    """What each worker printed last, as JSON."""
+    env = os.environ | {"JAX_PLATFORMS": "cpu", "GLOO_SOCKET_IFNAME": socket.if_indextoname(1)}
+    commands = [[sys.executable, "-c", script, str(rank), meeting_point] for rank in range(count)]
+    workers = [subprocess.Popen(x, stdout=subprocess.PIPE, text=True, env=env) for x in commands]
+    try:
+        outputs = [worker.communicate(timeout=180)[0] for worker in workers]
+    finally:
+        for worker in workers:
+            worker.kill()
+    assert [worker.returncode for worker in workers] == [0] * count
+    return [json.loads(output.splitlines()[-1]) for output in outputs]
+
+
+JAX_WORKER = """
+import json, sys
+import jax, numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+import streammetrics as sm
+
+rank, address = int(sys.argv[1]), sys.argv[2]
+jax.distributed.initialize(address, 2, rank, coordinator_bind_address=address)
+local = sm.MetricCollection(["accuracy", "auc", sm.Sliced("mae")])
+y, p = [([0], [0.1]), ([0, 1, 1], [0.4, 0.35, 0.8])][rank]
+local.update_state(np.array(y), np.array(p), groups=[2**63 + rank] * len(y))
+found = {"all": sm.synchronize(local).scalars(), "own": local.result()["accuracy"]}
+
+sharding = NamedSharding(Mesh(jax.devices(), "rows"), PartitionSpec("rows"))
+spread = jax.make_array_from_process_local_data(sharding, np.ones(4, np.float32))
+found["errors"] = []
+for metric in (sm.MeanSquaredError(), sm.WithInterval("mse")):
+    try:
+        metric.update_state(spread, spread)
+    except Exception as error:
+        found["errors"].append([isinstance(error, ValueError), str(error)])
+print(json.dumps(found))
+"""
+
+
+@pytest.fixture(scope="module")
+def jax_workers():
+    pytest.importorskip("jax")
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    return run_workers(JAX_WORKER, 2, f"127.0.0.1:{port}")
+
+
+def test_jax_processes_gather_uneven_shards(jax_workers):
+    slices = {f"mae_{2**63}": 0.1, f"mae_{2**63 + 1}": (0.4 + 0.65 + 0.2) / 3}
+    for found, own in zip(jax_workers, (1, 2 / 3), strict=True):
+        assert_close(found["all"], {"accuracy": 0.75, "auc": 0.75, **slices})
+        assert_close(found["own"], own)
+
+
+def test_a_global_jax_array_gets_a_clear_error(jax_workers):
+    errors = [error for found in jax_workers for error in found["errors"]]
+    assert len(errors) == 4
+    assert all(
+        is_value_error and "not fully addressable" in text for is_value_error, text in errors
+    )
+
+
+TORCH_WORKER = """
+import json, sys
+import torch.distributed as dist
+import streammetrics as sm
+
+rank = int(sys.argv[1])
+dist.init_process_group("gloo", sys.argv[2], rank=rank, world_size=3)
+pair, local = dist.new_group([0, 2]), sm.Sum()
+local.update_state(10**rank)
+try:
+    in_pair = sm.synchronize(local, group=pair).result()
+except ValueError as error:
+    in_pair = str(error)
+print(json.dumps([in_pair, sm.synchronize(local).result()]))
+dist.destroy_process_group()
+"""
+
+
+def test_a_pytorch_sub_group_gathers_from_its_members_alone(tmp_path):
+    pytest.importorskip("torch")
+    first, outsider, last = run_workers(TORCH_WORKER, 3, (tmp_path / "store").as_uri())
+    assert first == last == [101, 111]
+    assert "group must include this worker, rank 1" in outsider[0]
+    assert outsider[1] == 111
+
+
+@pytest.mark.parametrize(
+    ("all_gather", "message"), [(None, "not initialised"), (lambda x: [x], "only one of them")]
+)
+def test_a_group_that_would_have_no_effect_is_refused(all_gather, message):
+    with pytest.raises(ValueError, match=message):
+        sm.synchronize(sm.Sum(), all_gather, group=object())
+
+
+def message_of(metric):
+    sent = []
+    sm.synchronize(metric, lambda message: sent.append(message) or [])
+    return sent[0]
+
+
+@pytest.mark.parametrize(
+    ("other", "message"),
+    [
+        (sm.MetricCollection([sm.Recall(0.7)]), "another configuration"),
+        (sm.Recall(), "same class; received Recall"),
+    ],
+)
+def test_workers_must_hold_the_same_metric(other, message):
+    with pytest.raises(ValueError, match=message):
+        sm.synchronize(sm.MetricCollection([sm.Recall()]), lambda own: [own, message_of(other)])
+
+
+def test_one_workers_error_reaches_the_others(monkeypatch):
+    def refuse(self):
+        raise ValueError("a batch was left out")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(sm.Sum, "_require_sound", refuse)
+        failed = message_of(sm.Sum())
+    with pytest.raises(ValueError, match="On worker 1, a batch was left out"):
+        sm.synchronize(fed(sm.Sum(), 1), lambda own: [own, failed])
