@@ -1,23 +1,23 @@
 """`WithInterval`: a confidence interval for any metric, in one pass."""
 
-import functools
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy import ndarray
 
 from streammetrics._config.fields import configured, option
 from streammetrics._config.options import integer_from
 from streammetrics._core.errors import InputError
-from streammetrics._core.libraries import Array
 from streammetrics._engine.stateful import Scalar, Stateful
-from streammetrics._state.transaction import Transaction
 from streammetrics._state.variable import Variable, require_room
-from streammetrics.wrappers.rows import Rows, rows_by_code
-from streammetrics.wrappers.wrapper import TEMPLATE, Parts, Wrapper, merged_copy
-
-PARTS = 20
+from streammetrics.wrappers import bounds
+from streammetrics.wrappers.memory import GROWTH_PER_INPUT_BYTE
+from streammetrics.wrappers.partials import PARTS, Partials
+from streammetrics.wrappers.results import flat, shaped
+from streammetrics.wrappers.wrapper import TEMPLATE, Wrapper
 
 
 class Interval(NamedTuple):
@@ -32,12 +32,15 @@ class Interval(NamedTuple):
 class WithInterval(Wrapper):
     """A metric or collection with a confidence interval, for rows that are independent.
 
-    Each row goes to one of 20 partial states at random. The interval is Student's t on the
-    jackknife over those states, so it is symmetric and may reach beyond the metric's range.
+    Each row goes to one of 20 partial states at random, and the jackknife over those states gives
+    the variance. A rate gets Wilson's interval, which stays within [0, 1]; any other result gets
+    Student's t.
 
     >>> value, low, high = WithInterval("mae")(np.zeros(100), np.arange(100))
     >>> value, low < value < high
     (49.5, True)
+    >>> WithInterval("accuracy")([1] * 20, [1] * 20)
+    Interval(value=1.0, low=0.839, high=1.0)
     """
 
     metric: Any = option(TEMPLATE)
@@ -46,38 +49,66 @@ class WithInterval(Wrapper):
     name: str | None = None
 
     def _declare(self) -> None:
+        if self.metric._spans_batch():
+            raise InputError(
+                f"metric must be defined row by row; received {self.metric!r}, which is defined "
+                "on whole batches",
+                "Put a window outside, as in Windowed(WithInterval(...)); give Dice and Tversky "
+                "an axis; leave Circle out.",
+            )
         require_room(PARTS * self.metric._declared_bytes(), f"its {PARTS} partial states")
-        self._partials = self._track(Parts(self.metric))
+        self._parts: Partials = self._track(Partials(self.metric, self.seed, self._ignore_class))
         self._rows_seen = self._track(Variable("rows_seen", (), 0, "int64"))
 
     def update_state(self, *args: Any, **kwargs: Any) -> None:
         """The wrapped metric's arguments, each with one entry per row."""
-        try:
-            rows = Rows(args, kwargs, self.metric._feeding().takes_values)
-        except InputError as error:
-            raise self._blame(error) from None
-        with Transaction():
-            codes = _random_parts(self.seed, self._rows_seen.raw, rows.count)
-            self._partials.update(rows, rows_by_code(codes))
-            self._rows_seen.add(rows.count)
+        self._apply(partial(self._update, args, kwargs))
+
+    def _update(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
+        rows = self._rows(args, kwargs, may_be_one=True)
+        if rows.length:
+            first_row = int(self._rows_seen.raw)
+            self._parts.add(rows, first_row)
+            self._rows_seen.set(first_row + rows.length)
+            self._parts.require_room(GROWTH_PER_INPUT_BYTE * rows.nbytes())
 
     def result(self) -> Interval:
-        parts = list(self._parts())
+        parts = self._parts.in_order()
+        whole, without_one = self._leave_each_out(parts)
+        result = whole.result()
+        value = flat(result, result)
+        others = np.array([flat(x, result) for x in without_one]).reshape(len(parts), len(value))
+        variance = bounds.jackknife_variance(others) if parts else np.zeros(len(value))
+        t = bounds.t_quantile(self.confidence, max(len(parts) - 1, 1))
+        with np.errstate(invalid="ignore"):
+            low, high = value - t * np.sqrt(variance), value + t * np.sqrt(variance)
 
-        def joined(*sources: Stateful) -> Any:
-            return merged_copy(self.metric, sources)
+        is_rate, weight = _rates(whole, result, len(value))
+        is_rate &= (value >= 0) & (value <= 1)  # Not so for NaN, nor always with negative weights.
+        rate, variance = value[is_rate], variance[is_rate]
+        has_spread = bounds.shows_spread(rate, variance)
+        trials = self._parts.trials(weight[is_rate])
+        if not has_spread.all():
+            alone = np.array([flat(part.result(), result)[is_rate] for part in parts])
+            trials = np.minimum(trials, _trials_in_evidence(alone, rate))
+        # As many trials as would give the variance that was found.
+        np.divide(rate * (1 - rate), variance, out=trials, where=has_spread)
+        quantile = np.where(has_spread, t, bounds.normal_quantile(self.confidence))
+        low[is_rate], high[is_rate] = bounds.wilson(rate, trials, quantile)
+        return Interval(result, shaped(low, result), shaped(high, result))
 
-        # Running merges from both ends give every leave-one-out state in linear time.
-        before = list(itertools.accumulate(parts, joined, initial=self.metric))
-        after = list(itertools.accumulate(parts[:0:-1], joined, initial=self.metric))[::-1]
-        value = before[-1].result()
-        if not parts:
-            return Interval(value, value, value)
-        without_one = [joined(a, b).result() for a, b in zip(before, after, strict=False)]
-        return Interval(value, *_bounds(value, without_one, self.confidence))
+    def _leave_each_out(self, parts: list[Stateful]) -> tuple[Stateful, list[Any]]:
+        """All parts merged, and the result without each, by running merges from both ends."""
 
-    def _parts(self) -> Iterable[Stateful]:
-        return [part for _, part in sorted(self._partials.by_key.items())]
+        def joined(*sources: Stateful) -> Stateful:
+            return self._parts.merged(sources)
+
+        after = list(itertools.accumulate(parts[:0:-1], joined, initial=self._parts.template))
+        before, results = joined(), []
+        for part in parts:
+            results.append(joined(before, after.pop()).result())
+            before.merge_state([part])
+        return before, results
 
     def _scalars(self, result: Any, class_names: Sequence[Any] | None) -> Iterator[Scalar]:
         for suffix, own in zip(((), ("low",), ("high",)), result, strict=True):
@@ -85,33 +116,21 @@ class WithInterval(Wrapper):
                 yield scalar._replace(path=(*scalar.path, *suffix))
 
 
-def _random_parts(seed: int, first_row: int, rows: int) -> Array:
-    """Each row's part depends on its place in the stream, and so not on the batching."""
-    bits = np.random.PCG64(seed).advance(first_row).random_raw(rows)
-    return ((bits >> 32) * PARTS >> 32).astype(np.uint8)
+def _rates(metric: Stateful, result: Any, size: int) -> tuple[ndarray, ndarray]:
+    """For each number of a result, whether it is a rate, and the weight that it rests on."""
+    is_rate, weight = np.zeros(size, bool), np.zeros(size)
+    for scalar in metric._scalars(shaped(np.arange(size), result), None):
+        is_rate[int(scalar.value)], weight[int(scalar.value)] = scalar.is_rate, scalar.trials
+    return is_rate, weight
 
 
-def _bounds(value: Any, without_one: list[Any], confidence: float) -> tuple[Any, Any]:
-    if isinstance(value, dict):
-        pairs = {
-            key: _bounds(item, [other[key] for other in without_one if key in other], confidence)
-            for key, item in value.items()
-        }
-        return {key: x[0] for key, x in pairs.items()}, {key: x[1] for key, x in pairs.items()}
-    samples = np.array([x for x in without_one if np.shape(x) == np.shape(value)], float)
-    count = len(samples)
-    margin = np.nan
-    if count > 1:
-        with np.errstate(invalid="ignore"):
-            margin = _t_quantile(confidence, count - 1) * np.sqrt((count - 1) * samples.var(0))
-    low, high = np.subtract(value, margin), np.add(value, margin)
-    return (low, high) if np.ndim(value) else (float(low), float(high))
+def _trials_in_evidence(alone: ndarray, rate: ndarray) -> ndarray:
+    """How many rows a rate rests on, judging by the parts that have no say in it on their own.
 
-
-@functools.lru_cache(maxsize=64)
-def _t_quantile(confidence: float, degrees: int) -> float:
-    """The `t` that holds `confidence` of Student's distribution within [-t, t]."""
-    # With t = sqrt(degrees) * tan(angle), the density of the angle is a power of its cosine.
-    edges = np.linspace(0, np.pi / 2, 20_001)
-    mass = np.cumsum(np.append(0, np.cos((edges[1:] + edges[:-1]) / 2) ** (degrees - 1)))
-    return float(np.sqrt(degrees) * np.tan(np.interp(confidence * mass[-1], mass, edges)))
+    A perfect recall of three positives shows in at most three parts, however many rows there are.
+    """
+    if not len(alone):
+        return np.zeros_like(rate)
+    silent = np.count_nonzero(np.isnan(alone) | ((alone == 0) & (rate > 0)), axis=0)
+    speaking = np.clip(len(alone) - silent, 1, PARTS - 1)
+    return np.where(silent > 0, np.log1p(-speaking / PARTS) / np.log1p(-1 / PARTS), np.inf)

@@ -1,101 +1,170 @@
 """Cutting the arguments of any `update_state` by row."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import partial
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from operator import itemgetter
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy import ndarray
+from numpy.ma import MaskedArray
 
-from streammetrics._core import convert, libraries
-from streammetrics._core.batch import host_weights
+from streammetrics._core.convert import as_numpy
 from streammetrics._core.errors import InputError
+from streammetrics.wrappers.groups import as_column
+
+Shapes = list[tuple[int, ...]]
 
 
-class Rows:
-    """The arguments of one `update_state`, ready to be cut along their first axis."""
+class Rows(NamedTuple):
+    """The arguments of one `update_state` on the host: each an array, a dict of them, or None."""
 
-    def __init__(self, args: Sequence[Any], kwargs: Mapping[str, Any], takes_values: bool) -> None:
-        kwargs = dict(kwargs)
-        if len(args) == (2 if takes_values else 3):
-            *args, kwargs["sample_weight"] = args
-        self.args = [_map(partial(_indexable, "each input"), x) for x in args]
-        self.kwargs = {key: _map(partial(_indexable, key), x) for key, x in kwargs.items()}
-        inputs = [*self.args, *(x for key, x in self.kwargs.items() if key != "sample_weight")]
-        shapes = [tuple(x.shape) for x in _leaves(inputs)]
-        self.is_one_sample = not (shapes and shapes[0])
-        self.count = 1 if self.is_one_sample else shapes[0][0]
-        lengths = {shape[:1] for shape in shapes}
-        weights = {tuple(w.shape[:1]) for w in _leaves([self.kwargs.get("sample_weight")])}
-        if not self.is_one_sample and (lengths | (weights - {(), (1,)})) != {(self.count,)}:
+    args: list[Any]
+    kwargs: dict[str, Any]
+    length: int
+    shapes: Shapes
+    """Of each array but the weights."""
+    is_squeezed: bool = False
+    """Whether it is a single row that lacks the first axis."""
+
+    @classmethod
+    def read(cls, args: Sequence[Any], kwargs: Mapping[str, Any], takes_values: bool) -> Self:
+        named = dict(kwargs)
+        given = [*args, *(named.pop(key) for key in ("y_true", "y_pred") if key in named)]
+        if len(given) == (2 if takes_values else 3):
+            named["sample_weight"] = given.pop()
+        names = ("values",) if takes_values else ("y_true", "y_pred")
+        arrays = [_on_host(x, names[min(i, len(names) - 1)]) for i, x in enumerate(given)]
+        named = {key: _on_host(x, key) for key, x in named.items() if x is not None}
+        inputs = [*arrays, *(x for key, x in named.items() if key != "sample_weight")]
+        shapes = [x.shape for x in leaves(inputs)]
+        if not (shapes and shapes[0]):
+            return cls(arrays, named, 1, shapes, True)
+        return cls(arrays, named, shapes[0][0], shapes)
+
+    @classmethod
+    def joined(cls, batches: Sequence[Self]) -> Self:
+        """Batches of one `signature`, end to end."""
+        args = [np.concatenate(x) for x in zip(*(batch.args for batch in batches), strict=True)]
+        kwargs = {
+            k: np.concatenate([batch.kwargs[k] for batch in batches]) for k in batches[0].kwargs
+        }
+        length = sum(batch.length for batch in batches)
+        return cls(args, kwargs, length, [(length, *shape[1:]) for shape in batches[0].shapes])
+
+    def as_one(self) -> Self:
+        return self._replace(length=1, is_squeezed=True)
+
+    def require_aligned(self) -> None:
+        if self.is_squeezed:
+            return
+        weights = [x.shape for x in leaves([self.kwargs.get("sample_weight")])]
+        wanted = (self.length,)
+        if any(shape[:1] != wanted for shape in self.shapes) or any(
+            shape[:1] not in ((), (1,), wanted) for shape in weights
+        ):
             raise InputError(
-                f"inputs and sample_weight must have one entry per row; received shapes {shapes}",
+                "inputs and sample_weight must have one entry per row; "
+                f"received shapes {self.shapes + weights}",
                 "A single value for the batch cannot be split: pass a loss with reduction='none'.",
             )
 
-    def at(self, index: ndarray) -> tuple[list[Any], dict[str, Any]]:
-        if self.count == 1:
-            return self.args, self.kwargs
+    def row_shapes(self) -> Shapes:
+        return self.shapes if self.is_squeezed else [shape[1:] for shape in self.shapes]
 
-        def take(x: Any) -> Any:
-            if not x.ndim or x.shape[0] != self.count:
-                return x
-            if type(x) is ndarray and x.flags.c_contiguous:
-                return x.take(index, 0)
-            if isinstance(x, ndarray) or libraries.library(x) == "torch":
-                return x[index]
-            return libraries.namespace(x).take(x, convert.placed(index, x), axis=0)
+    def nbytes(self) -> int:
+        return sum(x.nbytes for x in leaves([*self.args, *self.kwargs.values()]))
 
-        args = [_map(take, x) for x in self.args]
-        return args, {key: _map(take, x) for key, x in self.kwargs.items()}
-
-    def weights(self) -> ndarray | None:
-        """The total weight of each row, if there are weights."""
-        given = self.kwargs.get("sample_weight")
-        if given is None or isinstance(given, Mapping):
+    def signature(self) -> list[object] | None:
+        """What batches must share to be joined, or None for one that cannot be."""
+        arrays = [*self.args, *self.kwargs.values()]
+        if self.is_squeezed or any(
+            type(x) is not ndarray or x.shape[:1] != (self.length,) for x in arrays
+        ):
             return None
-        weights = host_weights(given).astype(float)
-        first = 0 if self.is_one_sample else 1
-        return np.broadcast_to(weights.sum(tuple(range(first, weights.ndim))), self.count)
+        return [*self.kwargs, *((x.shape[1:], x.dtype) for x in arrays)]
+
+    def mapped(self, change: Callable[[ndarray], ndarray]) -> tuple[list[Any], dict[str, Any]]:
+        """The arguments, with `change` applied to each array that has an entry per row."""
+
+        def apply(x: Any) -> Any:
+            if isinstance(x, ndarray):
+                return change(x) if x.ndim and len(x) == self.length else x
+            return x and {key: apply(item) for key, item in x.items()}
+
+        return [apply(x) for x in self.args], {key: apply(x) for key, x in self.kwargs.items()}
+
+    def copied(self) -> Self:
+        args, kwargs = self.mapped(ndarray.copy)
+        return self._replace(args=args, kwargs=kwargs)
+
+    def split(self, codes: ndarray) -> Iterator[tuple[int, list[Any], dict[str, Any]]]:
+        """Each small integer that occurs in `codes`, with the arguments for its rows."""
+        counts = np.bincount(codes)
+        present = counts.nonzero()[0]
+        if len(present) == 1:
+            yield int(present[0]), self.args, self.kwargs
+            return
+        order = codes.argsort(kind="stable")
+        args, kwargs = self.mapped(lambda x: x.take(order, 0))
+        ordered, ends = self._replace(args=args, kwargs=kwargs), counts[present].cumsum().tolist()
+        for code, start, end in zip(present.tolist(), [0, *ends], ends, strict=False):
+            yield code, *ordered.mapped(itemgetter(slice(start, end)))
+
+    def are_weighted(self) -> ndarray:
+        """For each row, whether any of its weights is not 0."""
+        weights = self._weights()
+        return np.broadcast_to((weights != 0).any(tuple(range(1, weights.ndim))), self.length)
+
+    def totals(self, ignore_class: object) -> ndarray:
+        """The total weight of each row, less what is masked or ignored."""
+        weights = self._weights()
+        for padding in self._padding(ignore_class):
+            is_padding = np.asarray(padding.all(tuple(range(weights.ndim, padding.ndim))))
+            lengths = zip(is_padding.shape, weights.shape, strict=False)
+            if all(mine == theirs or 1 in (mine, theirs) for mine, theirs in lengths):
+                weights = np.where(_leading(is_padding, weights.ndim), 0, weights)
+        return np.broadcast_to(weights.sum(tuple(range(1, weights.ndim))), self.length)
+
+    def _weights(self) -> ndarray:
+        """With an axis of rows, whose length may be 1."""
+        given = self.kwargs.get("sample_weight")
+        if not isinstance(given, ndarray):
+            return np.ones(1)
+        if given.dtype.kind in "US":
+            raise InputError(f"sample_weight must hold numbers; received type {given.dtype}")
+        weights: ndarray = np.asarray(np.ma.filled(given, 0), float)
+        return weights[None] if self.is_squeezed or not weights.ndim else weights
+
+    def _padding(self, ignore_class: Any) -> list[ndarray]:
+        masks = [np.ma.getmaskarray(x) for x in self.args if isinstance(x, MaskedArray)]
+        if ignore_class is not None and self.args and isinstance(self.args[0], ndarray):
+            masks.append(np.isin(np.asarray(self.args[0]), ignore_class))
+        return [mask[None] for mask in masks] if self.is_squeezed else masks
 
 
-def _indexable(argument: str, values: Any) -> Any:
-    # Half-precision tensors keep their type, because thresholds are compared in it.
-    is_half = libraries.library(values) == "torch" and values.itemsize == 2
-    if isinstance(values, ndarray) or is_half or libraries.is_on_device(values):
+def _on_host(values: Any, argument: str) -> Any:
+    if values is None or isinstance(values, MaskedArray):
         return values
-    return convert.as_numpy(values, argument)
-
-
-def _map(function: Any, values: Any) -> Any:
+    if argument == "groups":
+        return as_column(values)
     if type(values) is not ndarray and isinstance(values, Mapping):
-        return {key: _map(function, item) for key, item in values.items()}
-    return None if values is None else function(values)
+        return {key: _on_host(item, argument) for key, item in values.items()}
+    array = as_numpy(values, argument)
+    if (kept := getattr(values, "_keras_mask", None)) is None:
+        return array
+    # A Keras mask is an attribute, which slicing would lose.
+    is_padding = _leading(as_numpy(kept, f"the mask of {argument}") == 0, array.ndim)
+    return MaskedArray(array, np.broadcast_to(is_padding, array.shape))
 
 
-def _leaves(values: Iterable[Any]) -> Iterator[Any]:
+def _leading(array: ndarray, ndim: int) -> ndarray:
+    """Lined up with the first axes of an array that has `ndim`."""
+    return array.reshape(array.shape + (1,) * (ndim - array.ndim))
+
+
+def leaves(values: Iterable[Any]) -> Iterator[Any]:
     for item in values:
-        if isinstance(item, Mapping):
-            yield from _leaves(item.values())
+        if type(item) is not ndarray and isinstance(item, Mapping):
+            yield from leaves(item.values())
         elif item is not None:
             yield item
-
-
-def rows_by_code(codes: ndarray) -> Iterator[tuple[int, ndarray]]:
-    """Each small integer that occurs in `codes`, with its positions."""
-    order, counts = codes.argsort(kind="stable"), np.bincount(codes)
-    ends = counts.cumsum().tolist()
-    for code, count in enumerate(counts.tolist()):
-        if count:
-            yield code, order[ends[code] - count : ends[code]]
-
-
-def shapes_of(inputs: Iterable[Any]) -> list[tuple[int, ...]]:
-    """The shape of each array among the inputs. Of a list, only its first item is looked into."""
-
-    def shape(x: Any) -> tuple[int, ...]:
-        if isinstance(x, list | tuple):
-            return (len(x), *(shape(x[0]) if x else ()))
-        return tuple(getattr(x, "shape", ()))
-
-    return [shape(x) for x in _leaves(inputs)]

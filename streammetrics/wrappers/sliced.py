@@ -1,156 +1,174 @@
 """`Sliced`: one result per group."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, Self
 
+import attrs
 import numpy as np
-from numpy import ndarray
 
 from streammetrics._config.fields import configured, option
-from streammetrics._core import ops
-from streammetrics._core.convert import as_numpy, widened
+from streammetrics._config.options import integer_from, optional
 from streammetrics._core.errors import InputError
 from streammetrics._engine.stateful import Feeding, Scalar, Stateful
 from streammetrics._state.storage import decode_array, encode_array
-from streammetrics._state.transaction import Transaction, on_rollback
-from streammetrics.wrappers.rows import Rows, rows_by_code
-from streammetrics.wrappers.wrapper import TEMPLATE, Parts, Wrapper
+from streammetrics._state.transaction import on_rollback
+from streammetrics.wrappers.groups import Key, as_column, factorized, key_of, sort_key
+from streammetrics.wrappers.interval import Interval
+from streammetrics.wrappers.memory import GROWTH_PER_INPUT_BYTE
+from streammetrics.wrappers.parts import Contents, Parts
+from streammetrics.wrappers.results import padded
+from streammetrics.wrappers.wrapper import TEMPLATE, Wrapper
 
-Group = int | str
-MOST_GROUPS = 100_000
-_MIXED_GROUPS = "groups must be all integers or all strings; received a mix", "Name missing values."
+
+@attrs.define(eq=False)
+class _Supported(Contents):
+    support: dict[Key, float] = attrs.Factory(dict)
 
 
-class _Groups(Parts):
-    """Parts that also know their support."""
+class _Groups(Parts[_Supported]):
+    empty = _Supported
+    advice = "Use fewer groups."
 
-    def support(self, key: Group) -> float:
-        return float(getattr(self.by_key[key], "_support", 0.0))
+    def __init__(self, template: Stateful, most: int | None) -> None:
+        super().__init__("parts", template)
+        self.most = most or math.inf
 
-    def add_support(self, key: Group, weight: float) -> None:
-        part, before = self.by_key[key], self.support(key)
-        on_rollback(partial(setattr, part, "_support", before))
-        vars(part)["_support"] = before + weight
-
-    def require_room(self, keys: Iterable[Group]) -> None:
-        known = self.by_key
-        if (count := len(known) + sum(key not in known for key in keys)) > MOST_GROUPS:
+    def require_few(self, keys: Iterable[Key]) -> None:
+        known = self.contents.by_key
+        added = sum(key not in known for key in keys)
+        if added and len(known) + added > self.most:
             raise InputError(
-                f"groups must have at most {MOST_GROUPS:,} distinct values; received {count:,}",
-                "Is it a column of ids?",
+                f"groups must have at most {self.most:,} distinct values; "
+                f"received {len(known) + added:,}",
+                "If a group for each id is what you want, raise max_groups.",
             )
 
+    def add_support(self, weights: Iterable[tuple[Key, float]]) -> None:
+        contents = self.opened()
+        added = {key: weight for key, weight in weights if key in contents.by_key}
+        before = {key: contents.support.get(key, 0.0) for key in added}
+        on_rollback(partial(contents.support.update, before))
+        contents.support.update({key: before[key] + weight for key, weight in added.items()})
+
     def merge(self, others: Sequence[Self]) -> None:
-        self.require_room({key for other in others for key in other.by_key})
-        super().merge(others)
-        for other in others:
-            for key in other.by_key:
-                self.add_support(key, other.support(key))
+        sources = [other.contents for other in others]
+        self.require_few({key for source in sources for key in source.by_key})
+        self.take_in(item for source in sources for item in source.by_key.items())
+        for source in sources:
+            self.add_support((key, source.support[key]) for key in source.by_key)
 
     def dump(self) -> Any:
-        supports = np.array([self.support(key) for key in self.by_key], float)
-        return {"parts": super().dump(), "support": encode_array(supports)}
+        support = np.array([self.contents.support[key] for key in self.contents.by_key], float)
+        return {"parts": self.dump_parts(self.contents.by_key), "support": encode_array(support)}
 
     def load(self, dumped: Any) -> None:
-        super().load(dumped["parts"])
-        for key, support in zip(self.by_key, decode_array(dumped["support"]).tolist(), strict=True):
-            self.add_support(key, support)
+        support = decode_array(dumped["support"]).tolist()
+        contents = self.load_parts(dumped["parts"], len(support))
+        contents.support = dict(zip(contents.by_key, support, strict=True))
 
 
 @configured
 class Sliced(Wrapper):
     """A metric or collection for each group of rows, such as a country or a device.
 
+    Args:
+        metric: What to work out for each group.
+        name: By default, that of `metric`.
+        max_groups: More groups than this are refused. None allows any number.
+
     >>> by_country = Sliced("mae")
     >>> by_country([1, 2, 3], [1, 4, 4], groups=["de", "fr", "de"])
     {'de': 0.5, 'fr': 2.0}
     >>> by_country.support()
     {'de': 2.0, 'fr': 1.0}
+    >>> by_country.mean(), by_country.mean(weighted=False)
+    (1.0, 1.25)
     """
 
     metric: Any = option(TEMPLATE)
     name: str | None = None
+    max_groups: int | None = option(optional(integer_from(1)), default=100_000, kw_only=True)
 
     def _declare(self) -> None:
-        self._groups = self._track(_Groups(self.metric))
+        self._parts: _Groups = self._track(_Groups(self.metric, self.max_groups))
 
     def update_state(self, *args: Any, groups: Any = None, **kwargs: Any) -> None:
-        """The wrapped metric's arguments, and `groups`: an integer or a string for each row."""
-        try:
-            rows = Rows(args, kwargs, self.metric._feeding().takes_values)
-            keys, codes = _factorized(groups, rows.count)
-            places = dict(rows_by_code(codes))
-            if (weights := rows.weights()) is None:
-                supports = {code: float(len(index)) for code, index in places.items()}
-            else:
-                totals = np.bincount(codes, weights).tolist()
-                # A group whose rows all have weight 0 was not there.
-                present = np.bincount(codes, weights != 0).nonzero()[0].tolist()
-                supports = {code: totals[code] for code in present}
-            self._groups.require_room(keys[code] for code in supports)
-        except InputError as error:
-            raise self._blame(error) from None
-        with Transaction():
-            self._groups.update(rows, ((keys[code], places[code]) for code in supports))
-            for code, support in supports.items():
-                self._groups.add_support(keys[code], support)
+        """The wrapped metric's arguments, and `groups`: an integer, string, date or bin per row."""
+        self._apply(partial(self._update, args, kwargs, groups))
 
-    def _keys(self) -> list[Group]:
-        return sorted(self._groups.by_key, key=lambda key: (isinstance(key, str), key))
+    def _update(self, args: Sequence[Any], kwargs: Mapping[str, Any], groups: object) -> None:
+        column = as_column(groups)
+        rows = self._rows(args, kwargs, may_be_one=column.size == 1)
+        if column.size != rows.length or column.shape[:1] not in ((), (rows.length,)):
+            raise InputError(
+                f"groups must have one entry for each of {rows.length} rows; "
+                f"received shape {column.shape}"
+            )
+        # A row of weight 0 was not there, so its group may be anything.
+        is_kept = rows.are_weighted() & ~np.ma.getmaskarray(column).ravel()
+        values = np.asarray(column).ravel()
+        keys, kept_codes = factorized(values if is_kept.all() else values[is_kept])
+        codes = np.full(rows.length, len(keys), np.min_scalar_type(len(keys)))
+        codes[is_kept] = kept_codes
+        self._parts.require_few(keys)
+        self._parts.deal(rows, codes, keys)
+        totals = np.bincount(codes, rows.totals(self._ignore_class)).tolist()
+        self._parts.add_support(zip(keys, totals, strict=False))
+        self._parts.require_room(GROWTH_PER_INPUT_BYTE * rows.nbytes())
 
-    def result(self) -> dict[Group, Any]:
-        """The result of each group that has had data, in sorted order."""
-        return {key: self[key].result() for key in self._keys()}
+    def result(self) -> dict[Key, Any]:
+        """The result of each group in which something has counted, in sorted order."""
+        by_key = self._parts.contents.by_key
+        return {key: by_key[key].result() for key in sorted(by_key, key=sort_key)}
 
-    def support(self) -> dict[Group, float]:
+    def support(self) -> dict[Key, float]:
         """Each group's total sample weight, which without weights is its number of rows."""
-        return {key: self._groups.support(key) for key in self._keys()}
+        contents = self._parts.contents
+        return {key: contents.support[key] for key in sorted(contents.by_key, key=sort_key)}
 
-    def __getitem__(self, group: Group) -> Any:
+    def mean(self, weighted: bool = True) -> Any:
+        """The mean over the groups whose result is not NaN, by their support or else equally.
+
+        It has the form of one group's result, and is NaN where no group's is defined.
+        """
+        contents = self._parts.contents
+        results = [part.result() for part in contents.by_key.values()]
+        weights = [contents.support[key] if weighted else 1.0 for key in contents.by_key]
+        return _mean(results, weights) if results else _mean([self.metric.result()], [1.0])
+
+    def __getitem__(self, group: object) -> Any:
         """That group's own metric."""
-        return self._groups.by_key[group]
-
-    def _parts(self) -> Iterable[Stateful]:
-        return self._groups.by_key.values()
+        return self._parts.contents.by_key[key_of(group)]
 
     def _scalars(self, result: Any, class_names: Sequence[Any] | None) -> Iterator[Scalar]:
+        contents = self._parts.contents
         for group, own in result.items():
-            for scalar in super()._scalars(own, class_names):
-                yield scalar._replace(path=(scalar.path[0], str(group), *scalar.path[1:]))
+            # Inside another wrapper, the result is that of a merged copy.
+            part = contents.by_key.get(group, self.metric)
+            support = contents.support.get(group, math.inf)
+            for scalar in part._scalars(own, class_names):
+                path = scalar.path[0], str(group), *scalar.path[1:]
+                yield scalar._replace(path=path, trials=min(scalar.trials, support))
 
     def _feeding(self) -> Feeding:
         feeding = super()._feeding()
         return feeding._replace(keywords=feeding.keywords | {"groups"})
 
 
-def _factorized(groups: Any, rows: int) -> tuple[Sequence[Group], ndarray]:
-    """Distinct groups, and each row's position among them."""
-    if groups is None:
-        raise InputError("groups is missing", "Pass groups= with an integer or a string per row.")
-    try:
-        array = as_numpy(groups, "groups")
-    except InputError:
-        raise InputError(*_MIXED_GROUPS) from None
-    if array.shape not in ((rows,), (rows, 1)) and not array.size == rows == 1:
-        raise InputError(
-            f"groups must have one entry for each of {rows} rows; received shape {array.shape}"
-        )
-    array = array.ravel()
-    if array.dtype.kind in "US":
-        if isinstance(groups, list | tuple) and {int, float, bool} & set(map(type, groups)):
-            raise InputError(*_MIXED_GROUPS)
-        # Hashing strings is several times faster than sorting them.
-        names = array.astype(str, copy=False).tolist()
-        code_of = {name: code for code, name in enumerate(dict.fromkeys(names))}
-        return list(code_of), np.fromiter(map(code_of.get, names), np.min_scalar_type(len(code_of)))
-    if array.dtype.kind not in "biu":
-        is_whole = np.isfinite(array) & (np.floor(array) == array)
-        if not is_whole.all():
-            problem = f"groups must hold integers or strings; received {array[~is_whole][0]}"
-            raise InputError(problem, "Put a continuous column into bins, and name missing values.")
-        array = array.astype(np.int64)
-    if rows and array.dtype.kind != "b" and ops.is_between_zero_and(widened(array), 255):
-        return range(256), array.astype(np.uint8)
-    distinct, codes = np.unique(array, return_inverse=True)
-    return distinct.tolist(), codes.astype(np.min_scalar_type(len(distinct)))
+def _mean(results: Sequence[Any], weights: Sequence[float]) -> Any:
+    if isinstance(results[0], Interval):
+        return _mean([result.value for result in results], weights)
+    if isinstance(results[0], dict):
+        columns: dict[object, list[tuple[Any, float]]] = {}
+        for result, weight in zip(results, weights, strict=True):
+            for key, item in result.items():
+                columns.setdefault(key, []).append((item, weight))
+        return {key: _mean(*zip(*column, strict=True)) for key, column in columns.items()}
+    shape = max(map(np.shape, results))
+    values = np.array([padded(result, shape) for result in results])
+    shares = np.where(np.isnan(values).T, 0, weights).T
+    with np.errstate(invalid="ignore", divide="ignore"):
+        mean = np.where(shares != 0, values * shares, 0).sum(0) / shares.sum(0)
+    return mean if mean.ndim else float(mean)

@@ -1,39 +1,107 @@
 """`Windowed`: a result over the most recent batches."""
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, Self
+
+import attrs
 
 from streammetrics._config.fields import configured, option
 from streammetrics._config.options import integer_from
 from streammetrics._engine.stateful import Stateful
-from streammetrics._state.variable import State, require_room
-from streammetrics.wrappers.rows import shapes_of
-from streammetrics.wrappers.wrapper import TEMPLATE, Wrapper, loaded_copy, merged_copy
+from streammetrics._state.transaction import on_rollback
+from streammetrics._state.variable import require_room
+from streammetrics.wrappers.memory import held_bytes
+from streammetrics.wrappers.parts import Contents, Parts, change
+from streammetrics.wrappers.rows import leaves
+from streammetrics.wrappers.wrapper import TEMPLATE, Wrapper
+
+_BRANCHING = 4
+# A curve's rows take several times the room once `result()` has sorted them into buckets.
+_GROWTH_WHEN_READ = 8
 
 
-class _Window(State):
-    """A clone of the template for each batch, newest first."""
+@attrs.define(eq=False)
+class _Numbered(Contents):
+    """A batch's key is its place in the stream. Its part never changes."""
 
-    raw: tuple[Stateful, ...]
+    seen: int = 0
+    runs: dict[range, tuple[Stateful, Stateful]] = attrs.Factory(dict)
+    """For runs of batches that the latest result used: the last one's part, and their merge."""
+
+
+class _Window(Parts[_Numbered]):
+    empty = _Numbered
+    advice = "Use fewer batches."
 
     def __init__(self, template: Stateful, length: int) -> None:
-        super().__init__("window", ())
-        self.template, self.length = template, length
+        super().__init__("window", template)
+        self.length = length
+
+    def _places(self) -> range:
+        return range(self.contents.seen - len(self.contents.by_key), self.contents.seen)
+
+    def _newest_first(self) -> list[Stateful]:
+        return [self.contents.by_key[place] for place in reversed(self._places())]
+
+    def example(self) -> Stateful | None:
+        return self.contents.by_key.get(self.contents.seen - 1, self.contents.adopted)
+
+    def parts(self) -> Iterator[Stateful]:
+        yield from super().parts()
+        yield from (merged for _, merged in self.contents.runs.values())
+
+    def append(self, part: Stateful) -> None:
+        contents = self.opened()
+        self.insert(contents.seen, part)
+        if (oldest := contents.seen - self.length) in contents.by_key:
+            on_rollback(partial(contents.by_key.update, {oldest: contents.by_key[oldest]}))
+            del contents.by_key[oldest]
+        change(contents, "seen", contents.seen + 1)
+        self.require_room(_GROWTH_WHEN_READ * held_bytes([part]))
+
+    def in_order(self) -> list[Stateful]:
+        """A few merged runs, most of which the previous call has made."""
+        contents, runs = self.contents, {}
+        for run in _aligned_runs(self._places()):
+            last, known = contents.by_key[run[-1]], contents.runs.get(run)
+            if known is None or known[0] is not last:  # It differs after a rollback.
+                known = last, self.merged(contents.by_key[i] for i in run) if run[1:] else last
+            runs[run] = known
+        contents.runs = runs
+        return [merged for _, merged in runs.values()]
 
     def merge(self, others: Sequence[Self]) -> None:
-        steps = itertools.zip_longest(self.raw, *(other.raw for other in others))
-        self.set(
-            tuple(merged_copy(self.template, (x for x in step if x is not None)) for step in steps)
-        )
+        windows = [window._newest_first() for window in (self, *others)]
+        steps = [
+            self.merged(part for part in step if part is not None)
+            for step in itertools.zip_longest(*windows)
+        ]
+        if steps:
+            self.set(_Numbered(dict(enumerate(reversed(steps))), seen=len(steps)))
 
     def dump(self) -> Any:
-        return [part._dump() for part in self.raw]
+        return {"parts": self.dump_parts(self._places()), "seen": self.contents.seen}
 
     def load(self, dumped: Any) -> None:
-        if len(dumped) > self.length:
-            raise ValueError(f"its window has {len(dumped)} batches")
-        self.set(tuple(loaded_copy(self.template, part) for part in dumped))
+        if isinstance(dumped, list):  # Format 1 has only the batches, newest first.
+            dumped = {"parts": enumerate(dumped[::-1]), "seen": len(dumped)}
+        contents = self.load_parts(dumped["parts"], min(dumped["seen"], self.length))
+        contents.seen = dumped["seen"]
+        if contents.by_key.keys() != set(self._places()):
+            raise ValueError("its batches are not the latest")
+
+
+def _aligned_runs(places: range) -> Iterator[range]:
+    """The fewest runs that each begin at a multiple of their length, a power of the branching."""
+    start = places.start
+    while start < places.stop:
+        length = 1
+        while not start % (longer := length * _BRANCHING) and start + longer <= places.stop:
+            length = longer
+        yield range(start, start + length)
+        start += length
 
 
 @configured
@@ -53,24 +121,36 @@ class Windowed(Wrapper):
 
     def _declare(self) -> None:
         require_room(self.batches * self.metric._declared_bytes(), f"{self.batches} batches")
-        self._window = self._track(_Window(self.metric, self.batches))
-        self._row_shapes: list[tuple[int, ...]] = []
+        self._parts: _Window = self._track(_Window(self.metric, self.batches))
 
     def update_state(self, *args: Any, **kwargs: Any) -> None:
-        """The wrapped metric's arguments. An empty batch takes no place in the window."""
-        newest = self.metric.clone()
+        """The wrapped metric's arguments. A batch in which nothing counts takes no place."""
+        self._apply(partial(self._update, args, kwargs))
+
+    def _update(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
+        window = self._parts
+        newest = window.blank()
         newest.update_state(*args, **kwargs)
-        shapes = shapes_of([*args, *kwargs.values()])
-        if shapes and 0 in shapes[0]:
+        newest._require_sound()
+        if not newest._has_data():
             return
-        if (row_shapes := [shape[1:] for shape in shapes]) != self._row_shapes:
+        row_shapes = [_shape(x)[1:] for x in leaves([*args, *kwargs.values()])]
+        if row_shapes != window.contents.row_shapes:
             # Refuse a batch that cannot be merged now, not in every result() to come.
-            merged_copy(self.metric, [*self._window.raw[:1], newest])
-            self._row_shapes = row_shapes
-        self._window.set((newest, *self._window.raw[: self.batches - 1]))
+            if (previous := window.example()) is not None:
+                window.merged([previous, newest])
+            change(window.opened(), "row_shapes", row_shapes)
+        window.append(newest)
 
     def result(self) -> Any:
         return self.merged().result()
 
-    def _parts(self) -> Iterable[Stateful]:
-        return reversed(self._window.raw)
+    def _spans_batch(self) -> bool:
+        return True
+
+
+def _shape(values: object) -> tuple[int, ...]:
+    """Of a list, only the first item is looked into."""
+    if isinstance(values, list | tuple):
+        return (len(values), *(_shape(values[0]) if values else ()))
+    return tuple(getattr(values, "shape", ()))

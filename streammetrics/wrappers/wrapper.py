@@ -1,16 +1,17 @@
 """What the wrappers have in common: they keep their state in clones of one metric."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
-from numpy import ndarray
+import numpy as np
 
+from streammetrics._config.fields import is_built_in
 from streammetrics._config.options import Check
+from streammetrics._core.errors import InputError
 from streammetrics._engine.stateful import Feeding, Scalar, Stateful
-from streammetrics._state.transaction import on_rollback
-from streammetrics._state.variable import State
+from streammetrics._state.transaction import atomically
 from streammetrics.metrics.members import as_member
+from streammetrics.wrappers.parts import Parts
 from streammetrics.wrappers.rows import Rows
 
 
@@ -23,26 +24,32 @@ def _template(metric: Any) -> Stateful:
 TEMPLATE = Check("a metric or a collection", _template)
 
 
-def merged_copy(template: Stateful, parts: Iterable[Stateful]) -> Any:
-    merged = template.clone()
-    merged.merge_state(parts)
-    return merged
-
-
-def loaded_copy(template: Stateful, dumped: Any) -> Stateful:
-    loaded = template.clone()
-    loaded._load(dumped)
-    return loaded
-
-
 class Wrapper(Stateful):
     """Keeps its state in clones of `metric`, which itself stays empty."""
 
     metric: Any
+    _parts: Parts[Any]
 
     def __attrs_post_init__(self) -> None:
+        self._is_group = self.metric._is_group
+        self._takes_values = self.metric._feeding().takes_values
+        self._ignore_class = _agreed_ignore_class(self.metric)
         self.name = self.name or self.metric.name
         super().__attrs_post_init__()
+        self._pass_name_on()
+
+    def __setattr__(self, attribute: str, value: Any) -> None:
+        super().__setattr__(attribute, value)
+        if attribute == "name" and "_parts" in vars(self):
+            self._pass_name_on()
+
+    def _pass_name_on(self) -> None:
+        """A name labels scalars and errors, and can set a direction."""
+        if not self._is_group and self.metric.name != self.name:
+            # Clones of this wrapper share the template.
+            vars(self)["metric"] = self._parts.template = _template(self.metric)
+            for part in self._parts.parts():
+                part.name = self.name
 
     @property
     def direction(self) -> str | None:
@@ -52,71 +59,77 @@ class Wrapper(Stateful):
     def dtype(self) -> str | None:
         return getattr(self.metric, "dtype", None)
 
-    def _prepare(self) -> None:
-        self._is_group = self.metric._is_group
-        if not self._is_group and self.metric.name != self.name:
-            # The name can set a direction, and clones of this wrapper share the template.
-            vars(self)["metric"] = _template(self.metric)
-            self.metric.name = self.name
-
-    def _parts(self) -> Iterable[Stateful]:
-        raise NotImplementedError
-
     def merged(self) -> Any:
         """A plain metric with all that this wrapper holds, for methods such as `plot`."""
-        return merged_copy(self.metric, self._parts())
+        return self._parts.merged(self._parts.in_order())
+
+    def _apply(self, update: Callable[[], object]) -> None:
+        try:
+            atomically(update)
+        except InputError as error:
+            raise self._blame(error) from None
+
+    def _rows(self, args: Sequence[Any], kwargs: Mapping[str, Any], may_be_one: bool) -> Rows:
+        """`may_be_one` lets a batch that is shaped like a row of the latest one be such a row."""
+        rows = Rows.read(args, kwargs, self._takes_values)
+        known = self._parts.contents.row_shapes
+        if rows.is_squeezed:
+            return rows
+        if may_be_one and rows.shapes == known and rows.length:
+            return rows.as_one()
+        is_unusual = rows.row_shapes() != known and len(rows.args) == 2
+        if is_unusual and _is_one_sample(self._parts.blank(), *rows.args):
+            return rows.as_one()
+        rows.require_aligned()
+        return rows
+
+    def _has_data(self) -> bool:
+        return bool(self._parts.contents.by_key)
+
+    def _spans_batch(self) -> bool:
+        return self._parts.template._spans_batch()
+
+    def _adopt_reading(self, other: Self) -> None:
+        self._parts.adopt_reading(other._parts)
 
     def _scalars(self, result: Any, class_names: Sequence[Any] | None) -> Iterator[Scalar]:
-        scalars: Iterator[Scalar] = self.metric._scalars(result, class_names)
-        return scalars
+        return self._parts.template._scalars(result, class_names)
 
     def _feeding(self) -> Feeding:
-        feeding: Feeding = self.metric._feeding()
-        return feeding
+        return self._parts.template._feeding()
 
 
-class Parts(State):
-    """Clones of a template by key, each made when it first gets data."""
+def _members(metric: Stateful) -> Iterator[Stateful]:
+    """The plain metrics inside any collections and wrappers."""
+    if isinstance(metric, Wrapper):
+        yield from _members(metric._parts.blank())
+    elif metric._is_group:
+        for member in metric._nested().values():
+            yield from _members(member)
+    else:
+        yield metric
 
-    raw: dict[Any, Stateful] | None
 
-    def __init__(self, template: Stateful) -> None:
-        super().__init__("parts", None)
-        self.template = template
+def _agreed_ignore_class(metric: Stateful) -> object:
+    found = [x for m in _members(metric) if (x := getattr(m, "ignore_class", None)) is not None]
+    return found[0] if found and all(x == found[0] for x in found) else None
 
-    @property
-    def by_key(self) -> dict[Any, Stateful]:
-        return self.raw or {}
 
-    def part(self, key: Any) -> Stateful:
-        if self.raw is None:
-            self.set({})
-        parts: Any = self.raw
-        if key not in parts:
-            # In place: a copy would cost by every key seen so far.
-            parts[key] = self.template.clone()
-            on_rollback(partial(parts.pop, key))
-        part: Stateful = parts[key]
-        return part
+def _is_one_sample(blank: Stateful, y_true: object, y_pred: object) -> bool:
+    """Whether a vector of predictions is read as the classes of one sample, and must stay whole."""
+    if not (isinstance(y_pred, np.ndarray) and y_pred.ndim == 1 and len(y_pred) > 1):
+        return False
 
-    def update(self, rows: Rows, places: Iterable[tuple[Any, ndarray]]) -> None:
-        """Give each key's part its rows. Call this inside a transaction."""
+    def accepts(member: Stateful, weights: object) -> bool:
         try:
-            for key, index in places:
-                args, kwargs = rows.at(index)
-                self.part(key).update_state(*args, **kwargs)
+            member.update_state(y_true, y_pred, weights)
         except ValueError:
-            # The whole batch gives an error with the user's own shapes and positions.
-            self.template.clone().update_state(*rows.args, **rows.kwargs)
-            raise
+            return False
+        return True
 
-    def merge(self, others: Sequence[Self]) -> None:
-        for other in others:
-            for key, part in other.by_key.items():
-                self.part(key).merge_state([part])
-
-    def dump(self) -> Any:
-        return [[key, part._dump()] for key, part in self.by_key.items()]
-
-    def load(self, dumped: Any) -> None:
-        self.set({key: loaded_copy(self.template, part) for key, part in dumped})
+    # One sample is the only reading that takes the batch, but not with a weight for each entry.
+    return any(
+        not accepts(member, np.zeros(len(y_pred))) and accepts(member, None)
+        for member in _members(blank)
+        if is_built_in(type(member)) and not member._feeding().takes_values
+    )

@@ -1,0 +1,115 @@
+"""From a column of groups, however it is stored, to keys that are integers or strings."""
+
+import datetime
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy import ndarray
+
+from streammetrics._core.convert import as_numpy
+from streammetrics._core.errors import InputError
+
+Key = int | str
+
+_BIN = re.compile(r"[(\[](-?(?:inf|\d+(?:\.\d*)?(?:e[-+]?\d+)?)), .*[)\]]")
+
+
+def as_column(groups: Any) -> ndarray:
+    if groups is None:
+        raise InputError("groups is missing", "Pass groups= with an integer or a string per row.")
+    if isinstance(groups, ndarray):
+        return groups
+    if hasattr(groups, "shape") and not isinstance(groups, np.generic):
+        return np.asarray(groups) if hasattr(groups, "to_numpy") else as_numpy(groups, "groups")
+    if isinstance(groups, list | tuple) and set(map(type, groups)) == {int}:
+        integers = np.array(groups)
+        if integers.dtype.kind in "iu":
+            return integers
+    # Left to itself, NumPy makes floats of large integers, and text of integers beside text.
+    return np.array(groups, object)
+
+
+def factorized(column: ndarray) -> tuple[Sequence[Key], ndarray]:
+    """The distinct groups of a vector, and each row's position among them."""
+    if column.dtype.kind in "OSUT":
+        return _factorized_objects(column.tolist())
+    if column.dtype.kind in "iu" and len(column) and column.min() >= 0 and column.max() < 256:
+        is_present = np.bincount(small := column.astype(np.uint8)) > 0
+        return is_present.nonzero()[0].tolist(), (is_present.cumsum() - 1).take(small)
+    distinct, codes = np.unique(column, return_inverse=True)
+    return distinct.tolist() if column.dtype.kind in "biu" else list(map(key_of, distinct)), codes
+
+
+def _factorized_objects(values: list[Any]) -> tuple[list[Key], ndarray]:
+    try:
+        # Hashing is several times faster than sorting.
+        key_of_value = {value: key_of(value) for value in dict.fromkeys(values)}
+    except TypeError:
+        raise _not_a_group(values[0]) from None
+    code_of_key = {key: code for code, key in enumerate(dict.fromkeys(key_of_value.values()))}
+    if len({isinstance(key, str) for key in code_of_key}) > 1:
+        problem = "groups must be all integers or all strings; received a mix"
+        raise InputError(problem, "Convert them all to strings.")
+    code_of = {value: code_of_key[key] for value, key in key_of_value.items()}
+    return list(code_of_key), np.fromiter(map(code_of.get, values), np.intp, len(values))
+
+
+def key_of(group: Any) -> Key:
+    """Dates and bins become their text, which is the same in any library and any checkpoint."""
+    if isinstance(group, str):
+        return str.__str__(group)
+    if isinstance(group, bytes):
+        return group.decode(errors="surrogateescape")
+    if isinstance(group, bool | np.bool_):
+        return bool(group)
+    if isinstance(group, np.timedelta64):
+        raise _not_a_group(group)
+    if isinstance(group, int | np.integer):
+        return int(group)
+    if isinstance(group, datetime.date | np.datetime64) and group == group:
+        return _date_text(group)
+    if type(group).__name__ in ("Interval", "Period"):
+        return str(group)
+    if isinstance(group, float) or getattr(group, "shape", None) == ():
+        return _whole(group) if isinstance(group, float | np.generic) else _of_tensor(group)
+    raise _not_a_group(group)
+
+
+def _of_tensor(group: object) -> Key:
+    return key_of(as_numpy(group, "groups")[()])
+
+
+def _whole(number: Any) -> int:
+    if np.asarray(number).dtype.kind not in "fV" or not float(number).is_integer():
+        raise _not_a_group(number)
+    size, one = abs(number), type(number)(1)
+    if size + one - size != one:
+        raise InputError(
+            f"groups holds {number}, where {type(number).__name__} cannot tell integers apart",
+            "Keep ids as integers or strings from the start.",
+        )
+    return int(number)
+
+
+def _date_text(moment: Any) -> str:
+    if getattr(moment, "tzinfo", None):
+        moment = moment.astimezone(datetime.UTC).replace(tzinfo=None)
+    # A pandas Timestamp has nanoseconds that only its own conversion keeps.
+    exact = moment.to_datetime64() if hasattr(moment, "to_datetime64") else np.datetime64(moment)
+    return str(np.datetime_as_string(exact, unit="auto"))
+
+
+def _not_a_group(value: object) -> InputError:
+    return InputError(
+        f"groups must hold integers or strings, or dates or bins; received {value!s:.80}",
+        "Put a continuous column into bins, and name missing values.",
+    )
+
+
+def sort_key(key: Key) -> tuple[int, float, str]:
+    """Integers, then bins such as "(5, 10]" by their lower edge, then other text."""
+    if isinstance(key, int):
+        return 0, key, ""
+    return (1, float(found[1]), key) if (found := _BIN.fullmatch(key)) else (2, 0, key)

@@ -1,0 +1,36 @@
+"""What the parts of a wrapper really hold, which for a curve grows with its data."""
+
+from collections.abc import Iterable
+
+import attrs
+from numpy import ndarray
+
+from streammetrics._engine.stateful import Stateful
+
+# The most that state is taken to grow for each byte of input, between two counts.
+GROWTH_PER_INPUT_BYTE = 64
+_OBJECT_BYTES = 128
+
+
+def held_bytes(parts: Iterable[Stateful]) -> int:
+    """The arrays that the state of `parts` reaches, each once, and a little for each object."""
+    total, seen = 0, set()
+    pending: list[object] = list(parts)
+    while pending:
+        item = pending.pop()
+        if item is None or isinstance(item, float | int | str) or id(item) in seen:
+            continue
+        seen.add(id(item))
+        total += _OBJECT_BYTES
+        if isinstance(item, ndarray):
+            total += item.nbytes
+        elif isinstance(item, tuple | list):
+            pending += item
+        elif isinstance(item, dict):
+            pending += item.values()
+        elif isinstance(item, Stateful):
+            pending += [state.raw for state in item._declared if state.raw is not state.initial]
+            pending += item._nested().values()
+        elif attrs.has(kind := type(item)):
+            pending += [getattr(item, field.name) for field in attrs.fields(kind)]
+    return total
