@@ -339,6 +339,12 @@ class TestWindowed:
         window = fed(sm.Windowed("mae", 1), [0], [3])
         assert [window([], []), window([0], [9], [0])] == [3, 3]
 
+    def test_a_long_window_of_curves_is_no_burden(self):
+        window, (y, p) = sm.Windowed("auc", 1000), data("binary", 4400)
+        for start in range(0, 4400, 4):
+            window.update_state(y[start : start + 4], p[start : start + 4])
+        assert_close(window.result(), roc_auc_score(y[400:], p[400:]))
+
     def test_nan_leaves_with_its_batch(self):
         window = sm.Windowed(sm.Mean(), batches=2)
         assert_close([window(x) for x in (math.nan, 1, 3)], [math.nan, math.nan, 2])

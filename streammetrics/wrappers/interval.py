@@ -14,7 +14,7 @@ from streammetrics._core.errors import InputError
 from streammetrics._engine.stateful import Scalar, Stateful
 from streammetrics._state.variable import Variable, require_room
 from streammetrics.wrappers import bounds
-from streammetrics.wrappers.memory import GROWTH_PER_INPUT_BYTE
+from streammetrics.wrappers.memory import GROWTH_PER_INPUT_BYTE, fixed_bytes
 from streammetrics.wrappers.partials import PARTS, Partials
 from streammetrics.wrappers.results import flat, shaped
 from streammetrics.wrappers.wrapper import TEMPLATE, Wrapper
@@ -56,7 +56,7 @@ class WithInterval(Wrapper):
                 "Put a window outside, as in Windowed(WithInterval(...)); give Dice and Tversky "
                 "an axis; leave Circle out.",
             )
-        require_room(PARTS * self.metric._declared_bytes(), f"its {PARTS} partial states")
+        require_room(PARTS * fixed_bytes(self.metric), f"its {PARTS} partial states")
         self._parts: Partials = self._track(Partials(self.metric, self.seed, self._ignore_class))
         self._rows_seen = self._track(Variable("rows_seen", (), 0, "int64"))
 

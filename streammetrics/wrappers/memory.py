@@ -6,10 +6,18 @@ import attrs
 from numpy import ndarray
 
 from streammetrics._engine.stateful import Stateful
+from streammetrics._state.variable import Variable
 
 # The most that state is taken to grow for each byte of input, between two counts.
 GROWTH_PER_INPUT_BYTE = 64
 _OBJECT_BYTES = 128
+
+
+def fixed_bytes(metric: Stateful) -> int:
+    """The size of its variables of known shape, leaving out those that grow with the data."""
+    variables = [state for state in metric._declared if isinstance(state, Variable)]
+    own = sum(x.declared_bytes for x in variables if None not in x.declared_shape)
+    return own + sum(map(fixed_bytes, metric._nested().values()))
 
 
 def held_bytes(parts: Iterable[Stateful]) -> int:
@@ -24,6 +32,8 @@ def held_bytes(parts: Iterable[Stateful]) -> int:
         total += _OBJECT_BYTES
         if isinstance(item, ndarray):
             total += item.nbytes
+        elif isinstance(item, bytes):
+            total += len(item)
         elif isinstance(item, tuple | list):
             pending += item
         elif isinstance(item, dict):

@@ -12,7 +12,7 @@ from streammetrics._config.options import integer_from
 from streammetrics._engine.stateful import Stateful
 from streammetrics._state.transaction import on_rollback
 from streammetrics._state.variable import require_room
-from streammetrics.wrappers.memory import held_bytes
+from streammetrics.wrappers.memory import fixed_bytes, held_bytes
 from streammetrics.wrappers.parts import Contents, Parts, change
 from streammetrics.wrappers.rows import leaves
 from streammetrics.wrappers.wrapper import TEMPLATE, Wrapper
@@ -120,7 +120,7 @@ class Windowed(Wrapper):
     name: str | None = None
 
     def _declare(self) -> None:
-        require_room(self.batches * self.metric._declared_bytes(), f"{self.batches} batches")
+        require_room(self.batches * fixed_bytes(self.metric), f"{self.batches} batches")
         self._parts: _Window = self._track(_Window(self.metric, self.batches))
 
     def update_state(self, *args: Any, **kwargs: Any) -> None:
