@@ -94,8 +94,9 @@ class TestEveryWrapper:
 
     def test_the_limit_counts_what_curves_hold(self, wrap, rng, monkeypatch):
         wrapper = wrap(sm.AUC())
-        monkeypatch.setattr("streammetrics._state.variable.MAX_STATE_BYTES", 1 << 18)
         before = feed(wrapper, *data("binary")).result()
+        monkeypatch.setattr("streammetrics.wrappers.parts.MAX_STATE_BYTES", 1 << 18)
+        wrapper = restored(wrapper)
         with pytest.raises(ValueError, match=r"would hold.*over the 1 GiB limit"):
             feed(wrapper, rng.integers(2, size=100_000), rng.random(100_000))
         assert wrapper.result() == before
@@ -221,6 +222,9 @@ class TestSliced:
         sliced.update_state([0, -1, -1], np.full((3, 2), 0.5), groups=["a", "a", "b"])
         assert_close(sliced.result(), {"a": math.log(2)})
         assert sliced.support() == {"a": 1}
+
+    def test_a_masked_group_leaves_its_row_out(self):
+        assert sm.Sliced(sm.Sum())([1, 2], groups=np.ma.array([7, 8], mask=[0, 1])) == {7: 1}
 
     def test_weights_that_cancel_in_a_row_still_count(self):
         assert sm.Sliced(sm.Sum())([[5, 2]], [[1, -1]], groups=["a"]) == {"a": 3}
@@ -441,6 +445,16 @@ class TestWithInterval:
             assert_close(value, values.mean())
             ratios.append((high - low) / (2 * stats.t.ppf(0.975, 19) * stats.sem(values)))
         assert 0.85 < np.mean(ratios) < 1.15
+
+    @pytest.mark.parametrize("positives", [0.5, 0.01, 0.0002])
+    @pytest.mark.parametrize("name", ["auc", "recall"])
+    def test_a_long_stream_gets_the_bounds_of_the_jackknife(self, name, positives, rng):
+        y = rng.random(110_000) < positives
+        p = np.round(stats.norm.cdf(rng.normal(y - 0.5)), 3)
+        alone = sm.WithInterval(name)(y, p)
+        # A member that is no rate rules out the short cut.
+        beside = sm.WithInterval(sm.MetricCollection([name, "mae"]))(y, p)
+        assert_close(alone.high - alone.low, beside.high[name] - beside.low[name], rtol=0.1)
 
     def test_a_window_of_single_rows_has_an_interval(self, rng):
         window, values = sm.Windowed(sm.WithInterval(sm.Mean()), 300), rng.normal(size=300)

@@ -17,6 +17,16 @@ def jackknife_variance(without_one: ndarray) -> ndarray:
         return np.asarray((len(without_one) - 1) * without_one.var(0))
 
 
+def variance_if_linear(alone: ndarray, rate: ndarray) -> ndarray | None:
+    """What the jackknife would give, without its merges, from the rate in each part alone.
+
+    That holds if the whole is the mean of the parts, to a tenth of its standard error.
+    """
+    variance = alone.var(0) / max(len(alone) - 1, 1)
+    gap = np.abs(alone.mean(0) - rate)
+    return variance if (gap <= np.sqrt(variance) / 10 + _ROUNDING).all() else None
+
+
 @functools.lru_cache(maxsize=64)
 def t_quantile(confidence: float, degrees: int) -> float:
     """The `t` that holds `confidence` of Student's distribution within [-t, t]."""

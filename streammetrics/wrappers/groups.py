@@ -31,13 +31,33 @@ def as_column(groups: Any) -> ndarray:
     return np.array(groups, object)
 
 
-def factorized(column: ndarray) -> tuple[Sequence[Key], ndarray]:
-    """The distinct groups of a vector, and each row's position among them."""
+def factorized(column: ndarray, is_kept: ndarray | None) -> tuple[Sequence[Key], ndarray]:
+    """The distinct groups, and each row's position among them.
+
+    A row that is masked or not kept may have any group, and gets a position past the last.
+    """
+    if isinstance(column, np.ma.MaskedArray):
+        is_given = ~np.ma.getmaskarray(column).ravel()
+        is_kept = is_given if is_kept is None else is_given & is_kept
+    values = np.asarray(column).ravel()
+    if is_kept is None or is_kept.all():
+        keys, codes = _factorized(values)
+    else:
+        keys, kept_codes = _factorized(values[is_kept])
+        codes = np.full(len(values), len(keys))
+        codes[is_kept] = kept_codes
+    # Narrow integers sort in linear time.
+    return keys, codes.astype(np.min_scalar_type(len(keys)), copy=False)
+
+
+def _factorized(column: ndarray) -> tuple[Sequence[Key], ndarray]:
     if column.dtype.kind in "OSUT":
         return _factorized_objects(column.tolist())
-    if column.dtype.kind in "iu" and len(column) and column.min() >= 0 and column.max() < 256:
-        is_present = np.bincount(small := column.astype(np.uint8)) > 0
-        return is_present.nonzero()[0].tolist(), (is_present.cumsum() - 1).take(small)
+    if column.dtype.kind in "iu" and len(column) and 0 <= np.bitwise_or.reduce(column) < 256:
+        present = np.bincount(small := column.astype(np.intp, copy=False)).nonzero()[0]
+        code_of = np.zeros(256, np.uint8)
+        code_of[present] = np.arange(len(present))
+        return present.tolist(), code_of.take(small)
     distinct, codes = np.unique(column, return_inverse=True)
     return distinct.tolist() if column.dtype.kind in "biu" else list(map(key_of, distinct)), codes
 

@@ -1,7 +1,7 @@
 """`WithInterval`: a confidence interval for any metric, in one pass."""
 
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -18,6 +18,9 @@ from streammetrics.wrappers.memory import GROWTH_PER_INPUT_BYTE, fixed_bytes
 from streammetrics.wrappers.partials import PARTS, Partials
 from streammetrics.wrappers.results import flat, shaped
 from streammetrics.wrappers.wrapper import TEMPLATE, Wrapper
+
+# From here on the parts are of nearly one size, and the jackknife's merges take long.
+_MANY_ROWS = 100_000
 
 
 class Interval(NamedTuple):
@@ -74,41 +77,45 @@ class WithInterval(Wrapper):
 
     def result(self) -> Interval:
         parts = self._parts.in_order()
-        whole, without_one = self._leave_each_out(parts)
+        whole = self._parts.merged(parts)
         result = whole.result()
         value = flat(result, result)
-        others = np.array([flat(x, result) for x in without_one]).reshape(len(parts), len(value))
-        variance = bounds.jackknife_variance(others) if parts else np.zeros(len(value))
+        is_rate, weight = _rates(whole, result, len(value))
+        is_rate &= (value >= 0) & (value <= 1)  # Not so for NaN, nor always with negative weights.
+
+        def numbers(metrics: Iterable[Stateful]) -> ndarray:
+            rows = [flat(metric.result(), result) for metric in metrics]
+            return np.reshape(rows, (len(rows), len(value)))
+
+        variance = None if parts else np.zeros(len(value))
+        if is_rate.all() and self._parts.trials(np.array(np.inf)) >= _MANY_ROWS:
+            variance = bounds.variance_if_linear(numbers(parts), value)
+        if variance is None:
+            variance = bounds.jackknife_variance(numbers(self._without_each(parts)))
         t = bounds.t_quantile(self.confidence, max(len(parts) - 1, 1))
         with np.errstate(invalid="ignore"):
             low, high = value - t * np.sqrt(variance), value + t * np.sqrt(variance)
 
-        is_rate, weight = _rates(whole, result, len(value))
-        is_rate &= (value >= 0) & (value <= 1)  # Not so for NaN, nor always with negative weights.
         rate, variance = value[is_rate], variance[is_rate]
         has_spread = bounds.shows_spread(rate, variance)
         trials = self._parts.trials(weight[is_rate])
         if not has_spread.all():
-            alone = np.array([flat(part.result(), result)[is_rate] for part in parts])
-            trials = np.minimum(trials, _trials_in_evidence(alone, rate))
+            trials = np.minimum(trials, _trials_in_evidence(numbers(parts)[:, is_rate], rate))
         # As many trials as would give the variance that was found.
         np.divide(rate * (1 - rate), variance, out=trials, where=has_spread)
         quantile = np.where(has_spread, t, bounds.normal_quantile(self.confidence))
         low[is_rate], high[is_rate] = bounds.wilson(rate, trials, quantile)
         return Interval(result, shaped(low, result), shaped(high, result))
 
-    def _leave_each_out(self, parts: list[Stateful]) -> tuple[Stateful, list[Any]]:
-        """All parts merged, and the result without each, by running merges from both ends."""
+    def _without_each(self, parts: list[Stateful]) -> Iterator[Stateful]:
+        """Running merges from both ends give every leave-one-out state in linear time."""
 
         def joined(*sources: Stateful) -> Stateful:
             return self._parts.merged(sources)
 
-        after = list(itertools.accumulate(parts[:0:-1], joined, initial=self._parts.template))
-        before, results = joined(), []
-        for part in parts:
-            results.append(joined(before, after.pop()).result())
-            before.merge_state([part])
-        return before, results
+        after = list(itertools.accumulate(parts[:0:-1], joined, initial=self.metric))
+        for before in itertools.accumulate(parts[:-1], joined, initial=self.metric):
+            yield joined(before, after.pop())
 
     def _scalars(self, result: Any, class_names: Sequence[Any] | None) -> Iterator[Scalar]:
         for suffix, own in zip(((), ("low",), ("high",)), result, strict=True):

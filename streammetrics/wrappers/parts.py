@@ -10,8 +10,8 @@ from numpy import ndarray
 
 from streammetrics._core.errors import InputError
 from streammetrics._engine.stateful import Stateful
-from streammetrics._state import variable
 from streammetrics._state.transaction import on_rollback
+from streammetrics._state.variable import MAX_STATE_BYTES, State
 from streammetrics.wrappers.groups import Key
 from streammetrics.wrappers.memory import held_bytes
 from streammetrics.wrappers.rows import Rows, Shapes
@@ -38,7 +38,7 @@ def change(contents: Contents, field: str, value: object) -> None:
     setattr(contents, field, value)
 
 
-class Parts(variable.State, Generic[C]):
+class Parts(State, Generic[C]):
     """A part is made when it first gets data. Call what changes them inside `atomically`."""
 
     raw: C | None
@@ -123,7 +123,7 @@ class Parts(variable.State, Generic[C]):
 
     def require_room(self, most_gained: int) -> None:
         """Counting costs by every part, so it waits until they may have outgrown the limit."""
-        contents, limit = self.opened(), variable.MAX_STATE_BYTES
+        contents, limit = self.opened(), MAX_STATE_BYTES
         contents.headroom -= most_gained
         if contents.headroom < 0:
             held = held_bytes(self.parts())

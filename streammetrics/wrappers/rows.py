@@ -91,7 +91,8 @@ class Rows(NamedTuple):
                 return change(x) if x.ndim and len(x) == self.length else x
             return x and {key: apply(item) for key, item in x.items()}
 
-        return [apply(x) for x in self.args], {key: apply(x) for key, x in self.kwargs.items()}
+        kwargs = self.kwargs and {key: apply(x) for key, x in self.kwargs.items()}
+        return list(map(apply, self.args)), kwargs
 
     def copied(self) -> Self:
         args, kwargs = self.mapped(ndarray.copy)
@@ -106,30 +107,35 @@ class Rows(NamedTuple):
             return
         order = codes.argsort(kind="stable")
         args, kwargs = self.mapped(lambda x: x.take(order, 0))
-        ordered, ends = self._replace(args=args, kwargs=kwargs), counts[present].cumsum().tolist()
+        ordered = Rows(args, kwargs, self.length, self.shapes)
+        ends = counts[present].cumsum().tolist()
         for code, start, end in zip(present.tolist(), [0, *ends], ends, strict=False):
             yield code, *ordered.mapped(itemgetter(slice(start, end)))
 
-    def are_weighted(self) -> ndarray:
-        """For each row, whether any of its weights is not 0."""
-        weights = self._weights()
+    def are_weighted(self) -> ndarray | None:
+        """For each row, whether any of its weights is not 0. None without weights."""
+        if (weights := self._weights()) is None:
+            return None
         return np.broadcast_to((weights != 0).any(tuple(range(1, weights.ndim))), self.length)
 
-    def totals(self, ignore_class: object) -> ndarray:
-        """The total weight of each row, less what is masked or ignored."""
+    def totals(self, ignore_class: object) -> ndarray | None:
+        """The total weight of each row, less what is masked or ignored. None stands for 1 each."""
         weights = self._weights()
         for padding in self._padding(ignore_class):
+            weights = np.ones(1) if weights is None else weights
             is_padding = np.asarray(padding.all(tuple(range(weights.ndim, padding.ndim))))
             lengths = zip(is_padding.shape, weights.shape, strict=False)
             if all(mine == theirs or 1 in (mine, theirs) for mine, theirs in lengths):
                 weights = np.where(_leading(is_padding, weights.ndim), 0, weights)
+        if weights is None:
+            return None
         return np.broadcast_to(weights.sum(tuple(range(1, weights.ndim))), self.length)
 
-    def _weights(self) -> ndarray:
+    def _weights(self) -> ndarray | None:
         """With an axis of rows, whose length may be 1."""
         given = self.kwargs.get("sample_weight")
         if not isinstance(given, ndarray):
-            return np.ones(1)
+            return None
         if given.dtype.kind in "US":
             raise InputError(f"sample_weight must hold numbers; received type {given.dtype}")
         weights: ndarray = np.asarray(np.ma.filled(given, 0), float)

@@ -106,12 +106,7 @@ class Sliced(Wrapper):
                 f"groups must have one entry for each of {rows.length} rows; "
                 f"received shape {column.shape}"
             )
-        # A row of weight 0 was not there, so its group may be anything.
-        is_kept = rows.are_weighted() & ~np.ma.getmaskarray(column).ravel()
-        values = np.asarray(column).ravel()
-        keys, kept_codes = factorized(values if is_kept.all() else values[is_kept])
-        codes = np.full(rows.length, len(keys), np.min_scalar_type(len(keys)))
-        codes[is_kept] = kept_codes
+        keys, codes = factorized(column, rows.are_weighted())
         self._parts.require_few(keys)
         self._parts.deal(rows, codes, keys)
         totals = np.bincount(codes, rows.totals(self._ignore_class)).tolist()
