@@ -47,6 +47,25 @@ def merged(shards):
     return total
 
 
+class OneWidth(sm.Metric):
+    """Its reading of the stream is the width of a row."""
+
+    def __init__(self, **kwargs):
+        super().__init__(**kwargs)
+        self.width = self.add_variable(aggregation="max")
+
+    def update_state(self, values):
+        if int(self.width) not in (0, values.shape[1]):
+            raise ValueError("another width")
+        self.width.assign(values.shape[1])
+
+    def _adopt_reading(self, other):
+        self.width.assign(int(other.width))
+
+    def result(self):
+        return self.width
+
+
 @each_wrapper
 class TestEveryWrapper:
     def test_rows_beside_a_class_axis_at_1(self, wrap, rng):
@@ -106,6 +125,26 @@ class TestEveryWrapper:
         twin, wrapper.name = wrapper.clone(), "loss"
         assert all(name.startswith("loss") for name in wrapper.scalars())
         assert (wrapper.direction, twin.direction, twin.metric.name) == ("min", None, "mean")
+
+    @pytest.mark.parametrize("inner", [lambda x: x, lambda x: sm.Windowed(x, 2), sm.WithInterval])
+    def test_a_new_part_reads_as_the_stream_does(self, wrap, inner):
+        metric = inner(OneWidth())
+        wrapper = wrap(
+            metric.metric if wrap is sm.WithInterval and metric._spans_batch() else metric
+        )
+        feed(wrapper, np.ones((1, 2)), groups=["a"])
+        with pytest.raises(ValueError, match="another width"):
+            feed(restored(wrapper), np.ones((1, 3)), groups=["b"])
+
+    def test_an_unsound_part_refuses_the_batch(self, wrap):
+        class Unsound(OneWidth):
+            def _require_sound(self):
+                raise ValueError("undeclared state")
+
+        wrapper = wrap(Unsound())
+        with pytest.raises(ValueError, match="undeclared state"):
+            feed(wrapper, np.ones((4, 2)))
+        assert wrapper.state_dict() == wrapper.clone().state_dict()
 
     def test_parts_are_all_that_it_holds(self, wrap):
         wrapper = feed(wrap(sm.Sum()), np.ones(4))

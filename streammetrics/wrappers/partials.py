@@ -81,9 +81,9 @@ class Partials(Parts[_Dealt]):
         source = np.random.PCG64(np.random.SeedSequence(self.seed, spawn_key=[_DEALING]))
         bits = source.advance(first_row).random_raw(rows.length)
         self.deal(rows, ((bits >> 32) * PARTS >> 32).astype(np.uint8), range(PARTS))
-        sizes = [rows.length] * 3
+        sizes = np.full(3, rows.length)
         if (totals := rows.totals(self.ignore_class)) is not None:
-            sizes = [np.count_nonzero(totals), np.abs(totals).sum(), np.square(totals).sum()]
+            sizes = np.array([np.count_nonzero(totals), abs(totals).sum(), (totals**2).sum()])
         change(self.opened(), "sizes", self.contents.sizes + sizes)
 
     def in_order(self) -> list[Stateful]:

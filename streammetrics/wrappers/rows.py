@@ -85,14 +85,8 @@ class Rows(NamedTuple):
 
     def mapped(self, change: Callable[[ndarray], ndarray]) -> tuple[list[Any], dict[str, Any]]:
         """The arguments, with `change` applied to each array that has an entry per row."""
-
-        def apply(x: Any) -> Any:
-            if isinstance(x, ndarray):
-                return change(x) if x.ndim and len(x) == self.length else x
-            return x and {key: apply(item) for key, item in x.items()}
-
-        kwargs = self.kwargs and {key: apply(x) for key, x in self.kwargs.items()}
-        return list(map(apply, self.args)), kwargs
+        args = [_changed(x, self.length, change) for x in self.args]
+        return args, {key: _changed(x, self.length, change) for key, x in self.kwargs.items()}
 
     def copied(self) -> Self:
         args, kwargs = self.mapped(ndarray.copy)
@@ -161,6 +155,12 @@ def _on_host(values: Any, argument: str) -> Any:
     # A Keras mask is an attribute, which slicing would lose.
     is_padding = _leading(as_numpy(kept, f"the mask of {argument}") == 0, array.ndim)
     return MaskedArray(array, np.broadcast_to(is_padding, array.shape))
+
+
+def _changed(values: Any, rows: int, change: Callable[[ndarray], ndarray]) -> Any:
+    if isinstance(values, ndarray):
+        return change(values) if values.ndim and len(values) == rows else values
+    return values and {key: _changed(item, rows, change) for key, item in values.items()}
 
 
 def _leading(array: ndarray, ndim: int) -> ndarray:
