@@ -1,0 +1,141 @@
+"""How a step on each of Keras' backends reaches state that lives on the host."""
+
+import sys
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+T = TypeVar("T")
+Logs = NDArray[np.float32] | dict[str, NDArray[np.float32]]
+
+
+class Host:
+    """Keras has imported its backend's library before one of these is made."""
+
+    needs_shapes = False
+    """Whether a compiled step must know the shape of a result before it has run."""
+
+    def __init__(self, owner: Any) -> None:
+        self.owner = owner
+
+    def is_tracing(self) -> bool:
+        """Whether a call made now would run once, while a step is compiled."""
+        return False
+
+    def now(self, action: Callable[..., T], *arguments: Any) -> T:
+        """Act after all steps so far have finished."""
+        return action(*arguments)
+
+    def at_each_step(self, action: Callable[..., None], *tensors: Any) -> None:
+        raise NotImplementedError
+
+    def read_at_each_step(self, read: Callable[[], Logs], like: Logs) -> Any:
+        raise NotImplementedError
+
+    def require_one_process(self, count: int) -> None:
+        if count > 1:
+            raise ValueError(
+                f"as_keras: {self.owner.name!r} would see one process of {count}. Update the "
+                "streammetrics metric in a callback instead, and read synchronize(metric)."
+            )
+
+
+class TorchHost(Host):
+    def now(self, action: Callable[..., T], *arguments: Any) -> T:
+        outcome: T = sys.modules["torch"].compiler.disable(self._eagerly)(action, *arguments)
+        return outcome
+
+    def _eagerly(self, action: Callable[..., T], *arguments: Any) -> T:
+        distributed = sys.modules["torch"].distributed
+        if distributed.is_available() and distributed.is_initialized():
+            self.require_one_process(distributed.get_world_size())
+        return action(*arguments)
+
+
+class TensorFlowHost(Host):
+    def is_tracing(self) -> bool:
+        return not sys.modules["tensorflow"].executing_eagerly()
+
+    def at_each_step(self, action: Callable[..., None], *tensors: Any) -> None:
+        def call(*arrays: Any) -> list[Any]:
+            given = iter(arrays)
+            action(*(None if x is None else next(given) for x in tensors))
+            return []
+
+        self._call_back(call, [x for x in tensors if x is not None], 0)
+
+    def read_at_each_step(self, read: Callable[[], Logs], like: Logs) -> Any:
+        nest = sys.modules["tensorflow"].nest
+        values = self._call_back(
+            lambda: nest.flatten(_with_keys_of(like, read())), [], len(nest.flatten(like))
+        )
+        return nest.pack_sequence_as(like, nest.flatten(values))
+
+    def _call_back(self, action: Callable[..., Any], tensors: list[Any], outputs: int) -> Any:
+        tf = sys.modules["tensorflow"]
+        if tf.__internal__.get_enclosing_xla_context() is not None:
+            raise ValueError(
+                f"as_keras: {self.owner.name!r} runs on the host, which TensorFlow cannot reach "
+                "under jit_compile=True (what 'auto' means on a GPU). Pass jit_compile=False."
+            )
+        if resolver := tf.distribute.get_strategy().cluster_resolver:
+            self.require_one_process(sum(map(len, resolver.cluster_spec().as_dict().values())))
+        return tf.numpy_function(action, tensors, [tf.float32] * outputs)
+
+
+class JaxHost(Host):
+    """JAX orders callbacks only by their data, so each one takes a token and hands it on."""
+
+    needs_shapes = True
+
+    def __init__(self, owner: Any) -> None:
+        super().__init__(owner)
+        self.require_one_process(sys.modules["jax"].process_count())
+        self.token = owner.add_variable((), "zeros", "float32", name="token")
+
+    def is_tracing(self) -> bool:
+        jax = sys.modules["jax"]
+        return isinstance(jax.lax.neg(0), jax.core.Tracer)
+
+    def now(self, action: Callable[..., T], *arguments: Any) -> T:
+        sys.modules["jax"].effects_barrier()
+        return action(*arguments)
+
+    def at_each_step(self, action: Callable[..., None], *tensors: Any) -> None:
+        self._call_back(action, None, tensors)
+
+    def read_at_each_step(self, read: Callable[[], Logs], like: Logs) -> Any:
+        def fitted() -> Any:
+            logs = _with_keys_of(like, read())
+            return sys.modules["jax"].tree.map(_with_shape_of, like, logs)
+
+        return self._call_back(fitted, like, ())
+
+    def _call_back(self, action: Callable[..., Any], like: Any, tensors: tuple[Any, ...]) -> Any:
+        import jax
+        from jax.experimental import io_callback
+
+        def call(token: Any, tensors: Any) -> Any:
+            return token, action(*jax.tree.map(np.asarray, tensors))
+
+        token = self.token.value
+        token, outcome = io_callback(call, (token, like), token, tensors)
+        self.token.assign(token)
+        return outcome
+
+
+# A step's outputs are fixed when it is traced. What does not fit them is NaN in the step's logs;
+# the epoch's figures are read outside the step, and are whole.
+def _with_keys_of(like: Logs, logs: Logs) -> Logs:
+    if isinstance(like, dict) and isinstance(logs, dict):
+        return {key: logs.get(key, np.full_like(x, np.nan)) for key, x in like.items()}
+    return logs
+
+
+def _with_shape_of(like: NDArray[np.float32], found: NDArray[np.float32]) -> NDArray[np.float32]:
+    return found if found.shape == like.shape else np.full_like(like, np.nan)
+
+
+HOSTS: dict[str, type[Host]] = {"jax": JaxHost, "tensorflow": TensorFlowHost, "torch": TorchHost}
