@@ -20,12 +20,15 @@ class FourDecimals(doctest.OutputChecker):
         return want in (got, re.sub(r"\d+\.\d{5,}", lambda x: f"{float(x[0]):.4f}", got))
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name
-)
+# The recipes need models and data, and have tests of their own.
+RUNNABLE = [x for x in PAGES if BLOCK.search(x.read_text()) and x.name != "recipes.md"]
+
+
+@pytest.mark.parametrize("page", RUNNABLE, ids=lambda page: page.name)
 def test_code_runs(page, tmp_path, monkeypatch):
-    if "import torch" in page.read_text():
-        pytest.importorskip("torch")
+    for _, code in BLOCK.findall(page.read_text()):
+        for module in re.findall(r"^(?:>>> )?(?:import|from) (\w+)", code, re.MULTILINE):
+            pytest.importorskip(module)
     monkeypatch.chdir(tmp_path)
     names = {"__name__": "reader"}
     for language, code in BLOCK.findall(page.read_text()):
