@@ -84,11 +84,44 @@ def test_pytorch_resumes_after_a_kill_in_mid_epoch(tmp_path, capsys):
     assert "resuming at step 60" in capsys.readouterr().out
 
 
-def test_jax():
-    pytest.importorskip("jax")
-    history = example("train_jax.py")["main"]()
-    assert history["loss"] == sorted(history["loss"], reverse=True)
-    assert history["auc"][-1] > 0.9
+OURS_THEN_KERAS = """
+import sys
+from pathlib import Path
+
+source = Path(sys.argv[1]).read_text()
+assert source.count("from streammetrics import") == 1
+for package in ("streammetrics", "keras"):
+    exec(source.replace("from streammetrics", f"from {package}"), {"__name__": "__main__"})
+"""
+
+
+@pytest.mark.parametrize("backend", ["jax", "tensorflow"])
+def test_a_loop_from_scratch_reaches_the_figures_of_keras_own_losses_and_metrics(backend):
+    pytest.importorskip("keras")
+    pytest.importorskip(backend)
+    output = python("-c", OURS_THEN_KERAS, EXAMPLES / f"train_{backend}.py").stdout
+    epochs = [printed_figures(line) for line in output.splitlines()]
+    assert len(epochs) == 20
+    for ours, theirs in zip(epochs[:10], epochs[10:], strict=True):
+        # Rounding may steer the two runs apart, by one image of the 450 in the validation set.
+        assert ours == pytest.approx(theirs, abs=0.0025)
+        assert ours["loss"] == pytest.approx(theirs["loss"], abs=0.0005)
+    assert epochs[9]["val_accuracy"] > 0.93
+
+
+def test_recommender():
+    module = example("evaluate_recommender.py")
+    _, chosen, scores = map(np.concatenate, zip(*module["batches"](), strict=True))
+    items = np.arange(scores.shape[1])
+    relevance = chosen[:, None] == items
+    expected = {
+        "ndcg@10": sk.ndcg_score(relevance, scores, k=10),
+        "hit_rate@10": sk.top_k_accuracy_score(chosen, scores, k=10, labels=items),
+        # With one relevant item in a list, its precision is its reciprocal rank.
+        "mrr": sk.label_ranking_average_precision_score(relevance, scores),
+        "user_auc": sk.roc_auc_score(relevance, scores, average="samples"),
+    }
+    assert_close(module["main"](), expected, 1e-5)
 
 
 def free_port():
@@ -96,9 +129,9 @@ def free_port():
         return server.getsockname()[1]
 
 
-def torchrun(script):
+def torchrun(*script):
     loopback = "--master-addr=127.0.0.1", f"--master-port={free_port()}"
-    return python("-m", "torch.distributed.run", "--nproc-per-node=2", *loopback, script).stdout
+    return python("-m", "torch.distributed.run", "--nproc-per-node=2", *loopback, *script).stdout
 
 
 def test_torchrun_counts_each_row_once():
