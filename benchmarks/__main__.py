@@ -4,11 +4,11 @@ import argparse
 import importlib
 import os
 
-SECTIONS = ["updates", "auc", "budgets", "losses", "sweep", "gpu"]
+SECTIONS = ["updates", "compile", "ranking", "auc", "budgets", "losses", "sweep", "gpu"]
 
 os.environ["KERAS_BACKEND"] = "jax"
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("sections", nargs="*", default=SECTIONS[:4], help=f"from {SECTIONS}")
+parser.add_argument("sections", nargs="*", default=SECTIONS[:-2], help=f"from {SECTIONS}")
 parser.add_argument("--only", default="", help="run the cases whose name matches")
 arguments = parser.parse_args()
 for section in arguments.sections:

@@ -8,6 +8,8 @@ import torchmetrics
 import streammetrics as sm
 from benchmarks.timing import repeating
 
+ROUTES = ["Plain", "Compiled", "Our jit"]
+
 
 def as_tensors(batches, device="cpu"):
     return [[torch.tensor(x, device=device) for x in batch] for batch in batches]
@@ -17,9 +19,28 @@ def as_jax(batches):
     return [[jax.numpy.asarray(x) for x in batch] for batch in batches]
 
 
-def ours(metrics, batches):
-    subject = metrics[0] if len(metrics) == 1 else sm.MetricCollection(metrics)
-    return repeating(subject.update_state, batches)
+def as_one(metrics):
+    return metrics[0] if len(metrics) == 1 else sm.MetricCollection(metrics)
+
+
+def our_routes(make, batches, name):
+    """A contender for each route, after checking that those very contenders agree."""
+    plain, compiled, traced = as_one(make()), as_one(make()).compile(), as_one(make())
+    jitted, states = under_jit([traced], batches)
+    runs = [*(repeating(x.update_state, batches) for x in (plain, compiled)), jitted]
+    for run in runs[:2]:
+        run(1)  # `under_jit` has taken in the first batch too.
+    for run in runs:
+        run(len(batches))
+    expected = jax.tree.leaves(plain.result())
+    for route, found in (
+        ("compiled", compiled.result()),
+        ("jit", traced.stateless_result(*states)),
+    ):
+        np.testing.assert_allclose(
+            jax.tree.leaves(found), expected, 1e-5, err_msg=f"{name}, {route}"
+        )
+    return dict(zip(ROUTES, runs, strict=True))
 
 
 def keras_eager(metrics, batches):
@@ -33,20 +54,21 @@ def keras_eager(metrics, batches):
     return repeating(update, as_jax(batches), finish)
 
 
-def keras_jit(metrics, batches):
+def under_jit(metrics, batches):
+    """The same step for Keras' metrics and ours, and the states that it keeps up to date."""
     batches = as_jax(batches)
     for metric in metrics:
         metric.update_state(*batches[0])  # Some build their variables on the first batch.
     states = [[variable.value for variable in metric.variables] for metric in metrics]
 
     @jax.jit
-    def step(states, y, p):
-        return [x.stateless_update_state(s, y, p) for x, s in zip(metrics, states, strict=True)]
+    def step(states, *batch):
+        return [x.stateless_update_state(s, *batch) for x, s in zip(metrics, states, strict=True)]
 
-    def update(y, p):
-        states[:] = step(states, y, p)
+    def update(*batch):
+        states[:] = step(states, *batch)
 
-    return repeating(update, batches, lambda: jax.block_until_ready(states))
+    return repeating(update, batches, lambda: jax.block_until_ready(states)), states
 
 
 def in_torchmetrics(metrics, batches):

@@ -39,6 +39,13 @@ def ids(rng, *shape):
     return y, np.where(rng.random(y.shape) < 0.7, y, guesses)
 
 
+def lists(rng, *shape):
+    """Relevance and scores, with about five relevant items in a list and never none."""
+    y = rng.random(shape) < 4 / shape[-1]
+    np.put_along_axis(y, rng.integers(shape[-1], size=(*shape[:-1], 1)), True, -1)
+    return y.astype(np.int64), np.exp(rng.normal(3.0 * y)).astype(np.float32)
+
+
 def batches(kind, *shape, count=4):
     rng = np.random.default_rng(0)
     return [kind(rng, *shape) for _ in range(count)]

@@ -1,21 +1,27 @@
-"""Every exported metric, loss, function and wrapper, through each kind of input. No peers."""
+"""Every exported metric, loss, function and wrapper, through each interface. No peers.
 
-import contextlib
+An interface's gap is its time over that of the same subject on NumPy. For NumPy itself, and for
+reading the state, the gap is over the median subject.
+"""
+
 import inspect
 import re
+import statistics
+from functools import partial
 
 import jax
 import numpy as np
 import torch
 
 import streammetrics as sm
-from benchmarks import inputs
+from benchmarks import contenders, inputs
 from benchmarks.timing import duration, header, race, repeating, row
 
 CLASSES = 37
-ELEMENTS = {"small": 100, "large": 700_000}
+ELEMENTS = {"small": 100, "large": 300_000}
 NEEDED = {"num_classes": CLASSES, "target_class_ids": [1], "fn": lambda y, p: p - y, "q": 0.5}
-NEEDED |= dict.fromkeys(["recall", "precision", "sensitivity", "specificity"], 0.8)
+NEEDED |= dict.fromkeys(["recall", "precision", "sensitivity", "specificity", "quantile"], 0.8)
+NEEDED |= {"k": 5}
 
 
 def as_type(dtype):
@@ -23,13 +29,29 @@ def as_type(dtype):
 
 
 FORMS = {
-    "float32": np.asarray,
+    "NumPy": np.asarray,
     "weighted": np.asarray,
     "float64": as_type(np.float64),
     "float16": as_type(np.float16),
     "PyTorch": torch.tensor,
     "bfloat16": lambda x: torch.tensor(x, dtype=torch.bfloat16 if x.dtype.kind == "f" else None),
     "JAX": jax.numpy.asarray,
+    "compiled": np.asarray,
+    "compiled PyTorch": torch.tensor,
+    "compiled weighted": np.asarray,
+    "jit": jax.numpy.asarray,
+}
+READS = {
+    "result": lambda x: x.result(),
+    "merge": lambda x: x.clone().merge_state([x, x]),
+    "state_dict": lambda x: x.state_dict(),
+}
+COLUMNS = [*FORMS, *READS]
+WRAPPERS = {"Sliced": (), "Windowed": (20,), "WithInterval": ()}
+COLLECTIONS = {
+    "binary": ["accuracy", "auc", "precision", "recall"],
+    "sparse": ["accuracy", "f1_score", "sparse_categorical_crossentropy"],
+    "error": ["mae", "rmse", "r2_score"],
 }
 
 
@@ -41,6 +63,12 @@ def batch_for(name, elements):
     if re.search("(?i)ctc", name):
         y, p = inputs.logits(rng, max(rows // 50, 1), 50, CLASSES)
         return y[:, :10].clip(1), p
+    if re.search("DCG|ReciprocalRank|MeanAveragePrecision|AtK$|HitRate", name):
+        return inputs.lists(rng, rows, CLASSES)
+    if re.search("(?i)subset", name):
+        return inputs.binary(rng, rows, CLASSES)
+    if re.search("(?i)ErrorQuantile|pinball", name):
+        return inputs.real(rng, elements)
     if re.search("(?i)sparse|generalized|perplex|f1|fbeta|balanced|kappa|matthews|confus", name):
         return inputs.probabilities(rng, rows, CLASSES)
     if re.search("(?i)categorical|onehot|kl_?div|cosine", name):
@@ -49,7 +77,7 @@ def batch_for(name, elements):
         return inputs.ids(rng, elements, CLASSES)
     if re.search("(?i)error$|huber|cosh|poisson|r2|correlation", name) and "Calib" not in name:
         return inputs.real(rng, elements)
-    return inputs.binary(rng, elements)[name in ("Mean", "Sum", "Min", "Max") :]
+    return inputs.binary(rng, elements)[name in ("Mean", "Sum", "Min", "Max", "Quantile") :]
 
 
 def needed_by(target):
@@ -66,36 +94,90 @@ def subjects():
                 yield f"{module.__name__[14:]}.{name}", lambda x=target: x(**needed_by(x))
             elif module is sm.losses or name not in sm.losses.__all__:
                 yield f"{module.__name__[14:]}.{name}", lambda x=target: x
-    for inner in ("BinaryAccuracy", "AUC"):
-        yield f"Sliced.{inner}", lambda inner=inner: sm.Sliced(inner)
-        yield f"Windowed.{inner}", lambda inner=inner: sm.Windowed(inner, 20)
-        yield f"WithInterval.{inner}", lambda inner=inner: sm.WithInterval(inner)
+    for wrapper, options in WRAPPERS.items():
+        for inner in ("BinaryAccuracy", "AUC"):
+            yield f"{wrapper}.{inner}", partial(getattr(sm, wrapper), inner, *options)
+    for kind, members in COLLECTIONS.items():
+        yield f"MetricCollection.{kind}", partial(sm.MetricCollection, members)
+
+
+def columns_for(name, subject):
+    """Only what has state compiles. What stays on the host does not run under `jax.jit`."""
+    if inspect.isfunction(subject):
+        return [form for form in FORMS if not re.search("compiled|weighted|jit", form)]
+    if not hasattr(subject, "update_state"):
+        return [form for form in FORMS if "compiled" not in form]
+    is_on_host = name.startswith((*WRAPPERS, "metrics.MeanMetricWrapper"))
+    return [column for column in COLUMNS if not (is_on_host and column == "jit")]
 
 
 def caller(subject, batch, form):
+    if form in READS:
+        caller(subject, batch, "NumPy")(1)
+        return repeating(READS[form], [[subject]])
+    has_state = hasattr(subject, "update_state")
+    if form == "jit" and has_state:
+        return contenders.under_jit([subject], [batch])[0]
     keywords = needed_by(subject) if inspect.isfunction(subject) else {}
     if isinstance(subject, sm.Sliced):
         keywords["groups"] = np.arange(len(batch[0])) % 12
-    if form == "weighted" and not inspect.isfunction(subject):
+    if "weighted" in form:
         keywords["sample_weight"] = np.linspace(0, 1, len(batch[0]), dtype=np.float32)
-    call = getattr(subject, "update_state", subject)
-    is_lazy = form == "JAX" and call is subject
-    finish = jax.block_until_ready if is_lazy else lambda _: None
-    return repeating(lambda *x: finish(call(*x, **keywords)), [list(map(FORMS[form], batch))])
+    if "compiled" in form:
+        subject.compile()
+    call = partial(subject.update_state if has_state else subject, **keywords)
+    batches = [list(map(FORMS[form], batch))]
+    if has_state or form not in ("JAX", "jit"):
+        return repeating(call, batches)
+    step = jax.jit(call) if form == "jit" else call
+    return repeating(lambda *x: step(*x).block_until_ready(), batches)
+
+
+def timed(name, make, elements, failures):
+    batch, runs = batch_for(name.partition(".")[2], elements), {}
+    for column in columns_for(name, make()):
+        try:
+            run = caller(make(), batch, column)
+            run(1)
+            runs[column] = run
+        except Exception as error:  # One failure must not hide the rest of a long run.
+            failures.append(f"{name}, {column}, {elements:,} elements: {error!r:.200}")
+    return race(runs, 3, 0.002, pause=0)
+
+
+def gaps(timings, column):
+    """Each subject's gap in this column, the widest first, and what it is measured against."""
+    found = {name: times for name, times in timings.items() if {column, "NumPy"} <= times.keys()}
+    if found and (column == "NumPy" or column in READS):
+        median = statistics.median(times[column] for times in found.values())
+        ratios, base = [(x[column] / median, name) for name, x in found.items()], "the median"
+    else:
+        ratios, base = [(x[column] / x["NumPy"], name) for name, x in found.items()], "its NumPy"
+    return sorted(ratios, reverse=True), base
+
+
+def print_gaps(by_size):
+    header("Interface", "Size", "Time over", "Median gap", "Widest gaps")
+    lines = [(*gaps(by_size[size], column), column, size) for size in by_size for column in COLUMNS]
+    for ratios, base, column, size in sorted((x for x in lines if x[0]), reverse=True):
+        widest = "; ".join(
+            f"{name} {gap:.1f}x ({duration(by_size[size][name][column])})"
+            for gap, name in ratios[:4]
+        )
+        row(column, size, base, f"{statistics.median(gap for gap, _ in ratios):.1f}x", widest)
 
 
 def main(only):
-    for size, elements in ELEMENTS.items():
-        header(f"{size}: {elements:,} elements", *FORMS, "result", "merge", "state_dict")
-        for name, make in sorted(subjects()):
-            if not re.search(only, name):
-                continue
-            batch, filled = batch_for(name.partition(".")[2], elements), make()
-            runs = {form: caller(make(), batch, form) for form in FORMS}
-            with contextlib.suppress(AttributeError):  # Losses and functions have no state.
-                caller(filled, batch, "float32")(1)
-                runs["result"] = repeating(filled.result, [()])
-                runs["merge"] = repeating(lambda x: x.clone().merge_state([x, x]), [[filled]])
-                runs["state_dict"] = repeating(filled.state_dict, [()])
-            row(name, *map(duration, race(runs, 3, 0.004, pause=0).values()))
+    chosen, failures = [x for x in sorted(subjects()) if re.search(only, x[0])], []
+    by_size = {
+        size: {name: timed(name, make, elements, failures) for name, make in chosen}
+        for size, elements in ELEMENTS.items()
+    }
+    print_gaps(by_size)
+    for size, timings in by_size.items():
         print()
+        header(f"{size}: {ELEMENTS[size]:,} elements", *COLUMNS)
+        for name, times in timings.items():
+            row(name, *(duration(times.get(column)) for column in COLUMNS))
+    if failures:
+        raise SystemExit("\n".join(["These failed:", *failures]))

@@ -1,5 +1,6 @@
 """Timing contenders side by side, and printing the outcome."""
 
+import math
 import statistics
 import time
 
@@ -10,8 +11,11 @@ def seconds(run, calls):
     return (time.perf_counter() - start) / calls
 
 
-def race(contenders, rounds=15, seconds_per_round=0.02, pause=0.005):
-    """The median time per call of each `run(calls)`, which must finish any deferred work."""
+def race(contenders, rounds=15, seconds_per_round=0.02, pause=0.005, most_seconds=math.inf):
+    """The median time per call of each `run(calls)`, which must finish any deferred work.
+
+    After three rounds, a contender that has used `most_seconds` sits out the rest.
+    """
     calls = {}
     for name, run in contenders.items():
         run(2)  # Compiles, and fills caches.
@@ -19,6 +23,8 @@ def race(contenders, rounds=15, seconds_per_round=0.02, pause=0.005):
     times = {name: [] for name in contenders}
     for _ in range(rounds):
         for name, run in contenders.items():
+            if len(times[name]) >= 3 and sum(times[name]) * calls[name] > most_seconds:
+                continue
             time.sleep(pause)  # Lets the last contender's threads stop spinning.
             times[name].append(seconds(run, calls[name]))
     return {name: statistics.median(found) for name, found in times.items()}
