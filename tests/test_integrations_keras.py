@@ -182,6 +182,21 @@ def test_a_metric_that_keras_cannot_feed_is_refused(metric):
         as_keras(metric)
 
 
+def test_several_processes_are_refused(monkeypatch):
+    library = sys.modules[BACKEND]
+    if BACKEND == "jax":
+        monkeypatch.setattr(library, "process_count", lambda: 2)
+    elif BACKEND == "torch":
+        monkeypatch.setattr(library.distributed, "is_initialized", lambda: True)
+        monkeypatch.setattr(library.distributed, "get_world_size", lambda: 2)
+    else:
+        cluster = library.train.ClusterSpec({"worker": ["first", "second"]})
+        resolver = library.distribute.cluster_resolver.SimpleClusterResolver(cluster)
+        monkeypatch.setattr(type(library.distribute.get_strategy()), "cluster_resolver", resolver)
+    with pytest.raises(ValueError, match=r"one process of 2.*synchronize"):
+        as_keras("auc").update_state(Y, W)
+
+
 def test_jit_compile_works_or_names_the_setting_that_does():
     model = classifier(metrics=[as_keras(sm.AUC())], jit_compile=True)
     if BACKEND == "tensorflow":

@@ -48,6 +48,11 @@ class KerasMetric(keras.metrics.Metric):
     def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
         if in_symbolic_scope():  # Keras is building the model, on data that is made up.
             return
+        if (count := self._host.count_processes()) > 1:
+            raise ValueError(
+                f"as_keras: {self.name!r} would see one process of {count}. Update the "
+                "streammetrics metric in a callback instead, and read synchronize(metric)."
+            )
         batch = y_true, y_pred, _masked(sample_weight, get_keras_mask(y_pred))
         if not self._host.is_tracing():
             self._host.now(_update, self.metric, *batch)

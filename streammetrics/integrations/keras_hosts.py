@@ -34,27 +34,26 @@ class Host:
     def read_at_each_step(self, read: Callable[[], Logs], like: Logs) -> Any:
         raise NotImplementedError
 
-    def require_one_process(self, count: int) -> None:
-        if count > 1:
-            raise ValueError(
-                f"as_keras: {self.owner.name!r} would see one process of {count}. Update the "
-                "streammetrics metric in a callback instead, and read synchronize(metric)."
-            )
+    def count_processes(self) -> int:
+        raise NotImplementedError
 
 
 class TorchHost(Host):
-    def now(self, action: Callable[..., T], *arguments: Any) -> T:
-        outcome: T = sys.modules["torch"].compiler.disable(self._eagerly)(action, *arguments)
-        return outcome
-
-    def _eagerly(self, action: Callable[..., T], *arguments: Any) -> T:
+    def count_processes(self) -> int:
         distributed = sys.modules["torch"].distributed
-        if distributed.is_available() and distributed.is_initialized():
-            self.require_one_process(distributed.get_world_size())
-        return action(*arguments)
+        is_distributed = distributed.is_available() and distributed.is_initialized()
+        return int(distributed.get_world_size()) if is_distributed else 1
+
+    def now(self, action: Callable[..., T], *arguments: Any) -> T:
+        outcome: T = sys.modules["torch"].compiler.disable(action)(*arguments)
+        return outcome
 
 
 class TensorFlowHost(Host):
+    def count_processes(self) -> int:
+        resolver = sys.modules["tensorflow"].distribute.get_strategy().cluster_resolver
+        return sum(map(len, resolver.cluster_spec().as_dict().values())) if resolver else 1
+
     def is_tracing(self) -> bool:
         return not sys.modules["tensorflow"].executing_eagerly()
 
@@ -80,8 +79,6 @@ class TensorFlowHost(Host):
                 f"as_keras: {self.owner.name!r} runs on the host, which TensorFlow cannot reach "
                 "under jit_compile=True (what 'auto' means on a GPU). Pass jit_compile=False."
             )
-        if resolver := tf.distribute.get_strategy().cluster_resolver:
-            self.require_one_process(sum(map(len, resolver.cluster_spec().as_dict().values())))
         return tf.numpy_function(action, tensors, [tf.float32] * outputs)
 
 
@@ -92,8 +89,10 @@ class JaxHost(Host):
 
     def __init__(self, owner: Any) -> None:
         super().__init__(owner)
-        self.require_one_process(sys.modules["jax"].process_count())
         self.token = owner.add_variable((), "zeros", "float32", name="token")
+
+    def count_processes(self) -> int:
+        return int(sys.modules["jax"].process_count())
 
     def is_tracing(self) -> bool:
         jax = sys.modules["jax"]
