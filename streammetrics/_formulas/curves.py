@@ -1,13 +1,17 @@
-"""Everything that is read from a histogram of scores, whether on a grid or adaptive."""
+"""Everything that is read from ranked scores, whether on a grid or in a sketch."""
 
-from typing import NamedTuple
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy import ndarray
 
-from streammetrics._core.libraries import Array
-from streammetrics._core.ops import ratio
-from streammetrics._core.sums import total
+from streammetrics._formulas.sketch import Table
+
+# Sums of weights round differently in another order, which must not decide what is best.
+_SLACK = 1e-12
+_CREDIT_FOR_A_TIE = {"minoring": 0.0, "interpolation": 0.5, "majoring": 1.0}
 
 
 class Points(NamedTuple):
@@ -27,23 +31,23 @@ class Counts(NamedTuple):
     tn: ndarray
 
     @property
-    def recall(self) -> Array:
-        return ratio(self.tp, self.tp + self.fn)
+    def recall(self) -> ndarray:
+        return _ratio(self.tp, self.tp + self.fn)
 
     @property
-    def precision(self) -> Array:
-        return ratio(self.tp, self.tp + self.fp)
+    def precision(self) -> ndarray:
+        return _ratio(self.tp, self.tp + self.fp)
 
     @property
-    def specificity(self) -> Array:
-        return ratio(self.tn, self.tn + self.fp)
+    def specificity(self) -> ndarray:
+        return _ratio(self.tn, self.tn + self.fp)
 
     @property
-    def fpr(self) -> Array:
-        return ratio(self.fp, self.fp + self.tn)
+    def fpr(self) -> ndarray:
+        return _ratio(self.fp, self.fp + self.tn)
 
     @property
-    def sensitivity(self) -> Array:
+    def sensitivity(self) -> ndarray:
         return self.recall
 
 
@@ -55,13 +59,28 @@ class Bins(NamedTuple):
     low: ndarray
     high: ndarray
     """A bin holds scores from `low` to `high`. They are equal if it holds a single score."""
-    floor: float
-    """A threshold below every score."""
+    scores: ndarray | None
+    """What ranks a sketch's bins, whose ranges may overlap. None on a grid."""
+
+    @classmethod
+    def of_table(cls, table: Table) -> Self:
+        weights = table.weights
+        return cls(weights[0], weights[1], table.low, table.high, table.scores)
+
+    @classmethod
+    def of_grid(cls, weights: ndarray, edges: ndarray) -> Self:
+        """From weights of shape (bins, 2). The outer edges lie beyond every score."""
+        return cls(weights[:, 0], weights[:, 1], edges[:-1], edges[1:], None)
 
     @property
     def thresholds(self) -> ndarray:
         """One more than there are bins: below all, between neighbours, and above all."""
-        return np.concatenate([[self.floor], self.high])
+        if self.scores is None:
+            return np.concatenate([self.low[:1], self.high])
+        tops = np.maximum(self.high, self.scores)
+        # The next bin may be a crowd or a tie inside this one's range, and must stay above.
+        np.copyto(tops[:-1], self.scores[:-1], where=tops[:-1] >= self.scores[1:])
+        return np.concatenate([[-np.inf], tops])
 
     def counts(self) -> Counts:
         """At each of `thresholds`."""
@@ -69,9 +88,19 @@ class Bins(NamedTuple):
         return Counts(_above(positives), _above(negatives), _below(positives), _below(negatives))
 
 
+def _ratio(top: ndarray, bottom: ndarray) -> ndarray:
+    """0 where `bottom` is."""
+    quotient: ndarray = np.divide(top, bottom, out=np.zeros(len(bottom)), where=bottom != 0)
+    return quotient
+
+
+def _dot(a: ndarray, b: ndarray) -> float:
+    return float(np.einsum("i,i", a, b))  # BLAS would wake its threads for this.
+
+
 def _below(weights: ndarray) -> ndarray:
     sums = np.zeros(len(weights) + 1)
-    np.cumsum(weights, out=sums[1:])
+    np.add.accumulate(weights, out=sums[1:])
     return sums
 
 
@@ -79,25 +108,46 @@ def _above(weights: ndarray) -> ndarray:
     return _below(weights[::-1])[::-1]
 
 
-def _heights(y: ndarray, method: str) -> Array:
+def _heights(y: ndarray, method: str) -> ndarray:
     if method == "interpolation":
-        return (y[:-1] + y[1:]) / 2
-    return (np.minimum if method == "minoring" else np.maximum)(y[:-1], y[1:])
+        heights: ndarray = (y[:-1] + y[1:]) / 2
+        return heights
+    return np.minimum(y[:-1], y[1:]) if method == "minoring" else np.maximum(y[:-1], y[1:])
 
 
 def roc_area(bins: Bins, method: str) -> float:
     """NaN unless there are both negatives and positives."""
-    tp, negatives = _above(bins.positives), total(bins.negatives)
+    tp, negatives = _above(bins.positives), float(bins.negatives.sum())
     if not (tp[0] and negatives):
         return np.nan
-    return total(_heights(tp / tp[0], method), bins.negatives) / negatives
+    tp /= tp[0]
+    if method == "interpolation":
+        return (_dot(tp[:-1], bins.negatives) + _dot(tp[1:], bins.negatives)) / 2 / negatives
+    return _dot(_heights(tp, method), bins.negatives) / negatives
 
 
 def roc_error_bound(bins: Bins, method: str) -> float:
-    """Only the pairs that share a bin can be ranked wrongly. Interpolation gives each a half."""
-    pairs = total(bins.negatives) * total(bins.positives)
-    unordered = total(bins.positives * (bins.low != bins.high), bins.negatives)
-    return unordered / pairs / (2 if method == "interpolation" else 1) if pairs else np.nan
+    """How far `roc_area` can be from that of the rows, if no weight is negative."""
+    negatives, positives = float(bins.negatives.sum()), float(bins.positives.sum())
+    if not (negatives and positives):
+        return np.nan
+    is_mixed = bins.low != bins.high
+    if not is_mixed.any():
+        return 0.0
+    if bins.scores is None:
+        # Only the pairs that share a bin can be ranked wrongly. Interpolation gives each a half.
+        unordered = _dot(bins.positives * is_mixed / positives, bins.negatives) / negatives
+        return unordered / (2 if method == "interpolation" else 1)
+
+    def area_with(negatives_at: ndarray, positives_at: ndarray) -> float:
+        order = negatives_at.argsort(kind="stable")
+        ascending, below = negatives_at.take(order), _below(bins.negatives.take(order)) / negatives
+        beaten = below.take(ascending.searchsorted(positives_at, "left"))
+        tied = below.take(ascending.searchsorted(positives_at, "right")) - beaten
+        return _dot(beaten + _CREDIT_FOR_A_TIE[method] * tied, bins.positives) / positives
+
+    area = roc_area(bins, method)
+    return max(area_with(bins.low, bins.high) - area, area - area_with(bins.high, bins.low), 0.0)
 
 
 def pr_area(bins: Bins, method: str) -> float:
@@ -106,12 +156,12 @@ def pr_area(bins: Bins, method: str) -> float:
     if not tp[0]:
         return np.nan
     if method != "interpolation":
-        return total(_heights(ratio(tp, predicted), method), bins.positives) / float(tp[0])
+        return _dot(_heights(_ratio(tp, predicted), method), bins.positives) / float(tp[0])
     # Across a bin the counts grow linearly and precision does not (Davis and Goadrich, 2006).
     width, before = (bins.positives + bins.negatives).clip(0), predicted[1:]
-    slope = ratio(bins.positives, width)
-    growth = np.log1p(ratio(width, before.clip(0)))
-    area = total(bins.positives + (tp[1:] - slope * before) * growth, slope)
+    slope = _ratio(bins.positives, width)
+    growth = np.log1p(_ratio(width, before.clip(0)))
+    area = _dot(bins.positives + (tp[1:] - slope * before) * growth, slope)
     return area / float(tp[0]) if tp[0] > 0 else 0.0
 
 
@@ -120,25 +170,69 @@ def prgain_area(bins: Bins, method: str) -> float:
     tp, fp, fn, _ = bins.counts()
     if not tp[0]:
         return np.nan
-    odds = ratio(float(tp[0]), float(fp[0]))
-    recall_gain = np.where(tp == 0, 0, 1 - odds * ratio(fn, tp)).clip(0)
-    return total(_heights(1 - odds * ratio(fp, tp), method), -np.diff(recall_gain))
+    odds = tp[0] / fp[0] if fp[0] else 0.0
+    recall_gain = np.where(tp == 0, 0, 1 - odds * _ratio(fn, tp)).clip(0)
+    return _dot(_heights(1 - odds * _ratio(fp, tp), method), -np.diff(recall_gain))
 
 
-def average_precision(bins: Bins, on_grid: bool) -> float:
+def average_precision(bins: Bins) -> float:
     """The mean, over positives, of the precision at their own score. NaN without positives.
 
-    A grid's bin counts as a tie. An adaptive bucket counts as its scores in random order.
+    A grid's bin counts as a tie. A sketch's counts as its scores in random order.
     """
     weights = bins.positives + bins.negatives
     tp, predicted = _above(bins.positives)[:-1], _above(weights)[:-1]
     if not (len(tp) and (all_positives := float(tp[0]))):
         return np.nan
     is_mixed = bins.low != bins.high
-    if not on_grid and is_mixed.any():
-        # Half of a positive's bucket lies below it, itself aside. Lone scores bound its weight.
+    if bins.scores is not None and is_mixed.any():
+        # Half of a positive's bin lies below it, itself aside. Lone scores bound its weight.
         lone = bins.positives[~is_mixed & (bins.positives > 0)]
         own = np.minimum(np.quantile(lone, 0.9) if len(lone) else 0, bins.positives)
         tp = tp - is_mixed * (bins.positives - own) / 2
         predicted = predicted - is_mixed * (weights - own) / 2
-    return total(ratio(tp, predicted), bins.positives) / all_positives
+    return _dot(_ratio(tp, predicted), bins.positives) / all_positives
+
+
+def areas(curves: Sequence[Bins], area: Callable[[Bins], float]) -> ndarray:
+    """One per label; NaN where it is undefined."""
+    return np.array([area(bins) for bins in curves], np.float64)
+
+
+def mean_area(
+    curves: Sequence[Bins],
+    area: Callable[[Bins], float],
+    undefined: float,
+    label_weights: Sequence[float] | None = None,
+) -> float:
+    """Labels whose area is NaN stay out. If all do it is `undefined`, or 0 without any rows."""
+    weights = label_weights or [1.0] * len(curves)
+    found = [(area(bins), weight) for bins, weight in zip(curves, weights, strict=False)]
+    defined = [(value, weight) for value, weight in found if not math.isnan(value)]
+    if not defined:
+        return undefined if any(b.negatives.any() or b.positives.any() for b in curves) else 0.0
+    total = math.fsum(weight for _, weight in defined)
+    return math.fsum(value * weight for value, weight in defined) / total if total else 0.0
+
+
+def best_threshold(thresholds: ndarray, counts: Counts, criterion: str) -> float:
+    """The lowest threshold with the highest `"f1"` or `"youden"`."""
+    tp, fp, fn, _ = counts
+    merit = _ratio(2 * tp, 2 * tp + fp + fn) if criterion == "f1" else counts.recall - counts.fpr
+    return float(thresholds[merit.argmax()])
+
+
+def operating_point(
+    thresholds: ndarray, maximised: ndarray, constrained: ndarray, target: float
+) -> tuple[float, float]:
+    """The highest rate where another reaches `target`, and its threshold; 0 and infinity if none.
+
+    Of equally good points it takes the one that is best in the constrained rate.
+    """
+    is_feasible = constrained >= target - _SLACK
+    if not is_feasible.any():
+        return 0.0, np.inf
+    values = np.where(is_feasible, maximised, -np.inf)
+    ties = np.flatnonzero(values >= values.max() - _SLACK)
+    best = ties[constrained[ties].argmax()]
+    return max(float(values[best]), 0.0), float(thresholds[best])

@@ -9,7 +9,6 @@ from numpy import ndarray
 
 from streammetrics._config.fields import configured, option
 from streammetrics._config.options import NUMBER, integer_from, list_of, one_of
-from streammetrics._core.adaptive import AdaptiveHistogram, copy_rows, require_room_for
 from streammetrics._core.batch import Batch, Block
 from streammetrics._core.columns import (
     OneColumn,
@@ -20,19 +19,31 @@ from streammetrics._core.columns import (
 )
 from streammetrics._core.errors import InputError
 from streammetrics._core.layout import Layout, elements, scores_by_shape
-from streammetrics._core.ops import ratio
-from streammetrics._core.rules import PROBABILITIES
+from streammetrics._core.rules import NOT_NAN, PROBABILITIES, positives
 from streammetrics._core.shapes import has_rows
 from streammetrics._core.tallies import Tally
 from streammetrics._core.thresholds import Cuts, GridTally
 from streammetrics._display import plots
-from streammetrics._formulas import agreement, curves
+from streammetrics._formulas import curves
 from streammetrics._formulas.curves import Bins, Counts, Points
 from streammetrics._formulas.formula import EPSILON
+from streammetrics._formulas.sketch import EMPTY_TABLE
+from streammetrics._state.sketch import Rows, Sketch, require_room_for
 from streammetrics._state.variable import require_room, require_same_width
 from streammetrics.metrics.block import BlockMetric
 
-_NO_BINS = Bins._make([*np.empty((4, 0)), -np.inf])
+_NO_BINS = Bins.of_table(EMPTY_TABLE)
+
+
+def copy_rows(block: Block) -> Rows:
+    is_positive = block[positives]
+    block[NOT_NAN["y_pred"]]
+    scores, weights = block.y_pred, block.weights
+    return Rows(
+        np.array(scores, scores.dtype if scores.dtype.kind == "f" else np.float64),
+        np.array(is_positive),
+        None if weights is None else np.array(weights, np.float64),
+    )
 
 
 class CurveMetric(BlockMetric):
@@ -65,7 +76,7 @@ class CurveMetric(BlockMetric):
         self.histogram: Any
         if self.num_thresholds is None:
             require_room_for(labels)
-            self.histogram = self._track(AdaptiveHistogram("histogram"))
+            self.histogram = self._track(Sketch("histogram", labels))
             return
         require_room(16 * labels * self.num_thresholds, f"num_thresholds={self.num_thresholds}")
         bins = len(self._grid(self.num_thresholds, self.from_logits).values) + 1
@@ -102,7 +113,8 @@ class CurveMetric(BlockMetric):
             require_labels("num_labels", self.num_labels or labels, labels)
             require_labels("label_weights", len(self.label_weights or ()) or labels, labels)
             if self._cuts is None:
-                self.histogram.require_labels(labels)
+                require_same_width(self.histogram.columns, labels)
+                require_room_for(labels)
             else:
                 require_same_width(self.histogram.shape[0], labels)
                 require_room(16 * labels * (len(self._cuts.values) + 1), f"{labels} labels")
@@ -111,19 +123,18 @@ class CurveMetric(BlockMetric):
     def _fold(self, statistic: Any) -> None:
         labels, counts = statistic
         if self._cuts is None:
-            self.histogram.add_rows(counts)
+            self.histogram.add(counts)
         else:
             self.histogram.add_tally(counts, (labels, *self.histogram.declared_shape[1:]))
 
     def _all_bins(self) -> list[Bins]:
         """One histogram per label."""
         if self._cuts is None:
-            tables = self.histogram.tables()
-            return [Bins(t.negatives, t.positives, t.low, t.high, -np.inf) for t in tables]
+            return [Bins.of_table(table) for table in self.histogram.tables()]
         is_bounded = self._cuts.rule is PROBABILITIES
         floor, top = (-EPSILON, 1 + EPSILON) if is_bounded else (-np.inf, np.inf)
         edges = np.concatenate([[floor], self._cuts.values, [top]])
-        return [Bins(t[:, 0], t[:, 1], edges[:-1], edges[1:], floor) for t in self.histogram.view]
+        return [Bins.of_grid(weights, edges) for weights in self.histogram.view]
 
     def _curve(self, label: int | None = None) -> tuple[ndarray, Counts]:
         """Thresholds in the scores' own scale, and the counts at each."""
@@ -135,16 +146,8 @@ class CurveMetric(BlockMetric):
         return bins.thresholds, bins.counts()
 
     def _mean_over_labels(self, area: Callable[[Bins], float], undefined: float) -> float:
-        """Labels whose area is NaN stay out. If all are, the result is `undefined`."""
-        found = self._all_bins()
-        areas = np.array([area(bins) for bins in found])
-        is_defined = ~np.isnan(areas)
-        if not is_defined.any():
-            return undefined if any(b.negatives.any() or b.positives.any() for b in found) else 0.0
-        if not self.multi_label:
-            return float(areas[0])
-        weights = np.array(self.label_weights or np.ones(len(areas)))[is_defined]
-        return float(ratio((areas[is_defined] * weights).sum(), weights.sum()))
+        weights = self.label_weights if self.multi_label else None
+        return curves.mean_area(self._all_bins(), area, undefined, weights)
 
     def points(self, label: int | None = None) -> Points:
         """The curve, by ascending threshold. With `multi_label`, `label` chooses a column."""
@@ -162,13 +165,12 @@ class CurveMetric(BlockMetric):
             raise self._blame(
                 InputError("there is no best threshold before a positive label is seen")
             )
-        merit = agreement.f_beta(*counts[:3]) if criterion == "f1" else counts.recall - counts.fpr
-        return float(thresholds[merit.argmax()])
+        return curves.best_threshold(thresholds, counts, criterion)
 
     def error_bound(self) -> float:
         """How far the ROC AUC can be from the exact one, for weights that are not negative.
 
-        It is 0 while every distinct score has its own bucket.
+        It is 0 while every distinct score is kept.
         """
         method = getattr(self, "summation_method", "interpolation")
         return self._mean_over_labels(lambda bins: curves.roc_error_bound(bins, method), 0.0)
@@ -187,7 +189,7 @@ class CurveMetric(BlockMetric):
 
     @property
     def thresholds(self) -> list[Any]:
-        """Keras' grid, or the adaptive histogram's current thresholds (a list per label)."""
+        """Keras' grid, or the sketch's current thresholds (a list per label)."""
         if self.num_thresholds is not None:
             return [-EPSILON, *self._grid(self.num_thresholds, False).values.tolist(), 1 + EPSILON]
         per_label = [bins.thresholds.tolist() for bins in self._all_bins() or [_NO_BINS]]
@@ -209,7 +211,7 @@ class CurveMetric(BlockMetric):
 class AUC(CurveMetric):
     """The area under the ROC curve, or under another `curve`.
 
-    By default the histogram adapts to the scores, which may be any real numbers. The result is
+    By default it keeps a sketch of the scores, which may be any real numbers. The result is
     exact up to 131,072 distinct scores, and `error_bound()` bounds it beyond that.
 
     Args:
@@ -297,5 +299,4 @@ class AveragePrecision(CurveMetric):
         super()._declare()
 
     def result(self) -> Any:
-        on_grid = self.num_thresholds is not None
-        return self._mean_over_labels(lambda bins: curves.average_precision(bins, on_grid), 0.0)
+        return self._mean_over_labels(curves.average_precision, 0.0)

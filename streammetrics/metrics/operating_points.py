@@ -3,17 +3,13 @@
 from typing import Any, ClassVar
 
 import attrs
-import numpy as np
 from numpy import ndarray
 
 from streammetrics._config.fields import configured, option
 from streammetrics._config.options import FRACTION
 from streammetrics._core.thresholds import Cuts
-from streammetrics._formulas.curves import Counts
+from streammetrics._formulas.curves import Counts, operating_point
 from streammetrics.metrics.curves import CurveMetric
-
-# Sums of weights round differently in another order, which must not decide what is feasible.
-_SLACK = 1e-12
 
 
 @configured
@@ -32,7 +28,7 @@ class _OperatingPoint(CurveMetric):
 
     @property
     def thresholds(self) -> list[float]:
-        """Keras' grid, or the adaptive histogram's current thresholds."""
+        """Keras' grid, or the sketch's current thresholds."""
         return super().thresholds[slice(None) if self._cuts is None else slice(1, -1)]
 
     def _curve(self, label: int | None = None) -> tuple[ndarray, Counts]:
@@ -45,14 +41,8 @@ class _OperatingPoint(CurveMetric):
     def _best(self) -> tuple[float, float]:
         """The best value, and its threshold."""
         thresholds, counts = self._curve()
-        constrained = getattr(counts, self._constrained)
-        is_feasible = constrained >= getattr(self, self._constrained) - _SLACK
-        if not is_feasible.any():
-            return 0.0, np.inf
-        values = np.where(is_feasible, getattr(counts, self._maximised), -np.inf)
-        ties = np.flatnonzero(values == values.max())
-        best = ties[constrained[ties].argmax()]
-        return max(float(values[best]), 0.0), float(thresholds[best])
+        rates = getattr(counts, self._maximised), getattr(counts, self._constrained)
+        return operating_point(thresholds, *rates, getattr(self, self._constrained))
 
     def result(self) -> Any:
         return self._best()[0]

@@ -1,0 +1,240 @@
+"""A summary of weighted scores whose error depends on their ranks alone.
+
+Each distinct score is a point of its own until there are too many. Then neighbours are grouped by
+weight, so that no group holds more than a sliver of either label. A group never takes in rows
+just because they lie in its range: they join as new points, and a late crowd is resolved as finely
+as an early one.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy import ndarray
+
+FIELDS = 5
+_SCORE, _WEIGHTS, _LOW, _HIGH = 0, slice(1, 3), 3, 4
+_EXACT_FIELDS = 3
+# Below this, fewer calls matter more than a faster sort.
+_FEW_ROWS = 512
+_CAPACITIES_JOINED_AT_ONCE = 8
+
+
+class Table(NamedTuple):
+    """Points by strictly ascending score. Neither a table nor its array is ever changed."""
+
+    fields: ndarray
+    """Rows of scores, weights of label 0, weights of label 1 and, unless exact, lows and highs."""
+
+    @property
+    def size(self) -> int:
+        return int(self.fields.shape[1])
+
+    @property
+    def is_exact(self) -> bool:
+        return len(self.fields) == _EXACT_FIELDS
+
+    @property
+    def scores(self) -> ndarray:
+        return self.fields[_SCORE, :]
+
+    @property
+    def weights(self) -> ndarray:
+        """Of shape (2, points), by label value. Rows without a label count as label 0."""
+        return self.fields[_WEIGHTS]
+
+    @property
+    def low(self) -> ndarray:
+        """The lowest score that each point stands for. The ranges of points may overlap."""
+        return self.fields[_SCORE if self.is_exact else _LOW, :]
+
+    @property
+    def high(self) -> ndarray:
+        return self.fields[_SCORE if self.is_exact else _HIGH, :]
+
+    def all_fields(self) -> ndarray:
+        """Of shape (FIELDS, points), whether exact or not."""
+        return self.fields[[0, 1, 2, _SCORE, _SCORE]] if self.is_exact else self.fields
+
+
+EMPTY_TABLE = Table(np.empty((_EXACT_FIELDS, 0)))
+
+
+def from_fields(fields: ndarray) -> Table:
+    """A table from a copy of what `all_fields` gave."""
+    scores, _, _, low, high = fields
+    if not ((scores[:-1] < scores[1:]).all() and (low <= high).all()):
+        raise ValueError("a sketch's scores are out of order")
+    is_exact = (low == scores).all() and (high == scores).all()
+    return Table(np.array(fields[: _EXACT_FIELDS if is_exact else FIELDS], order="C"))
+
+
+def from_buckets(low: ndarray, high: ndarray, negatives: ndarray, positives: ndarray) -> Table:
+    """A table from ascending buckets that do not overlap, as checkpoints of format 1 hold."""
+    if not (high[:-1] < low[1:]).all():
+        raise ValueError("a histogram's scores are out of order")
+    with np.errstate(over="ignore", invalid="ignore"):
+        # A score serves as a threshold, so it must survive a comparison in float32.
+        middle = (low / 2 + high / 2).astype(np.float32)
+    fields = np.array([np.fmin(np.fmax(middle, low), high), negatives, positives, low, high])
+    _set_groups_apart(fields)
+    return from_fields(fields)
+
+
+def with_rows(
+    tables: Sequence[Table],
+    scores: ndarray,
+    labels: ndarray | None,
+    weights: ndarray | None,
+    capacity: int,
+) -> Table:
+    """The union of some tables and rows. `labels` are booleans. Rows of weight 0 stay out."""
+    if weights is None and len(scores) > _FEW_ROWS:
+        # Sorting each label's scores is several times faster than an argsort of them all.
+        by_label = [scores] if labels is None else [scores.compress(x) for x in (~labels, labels)]
+        added = [_of_one_label(np.sort(x), label, capacity) for label, x in enumerate(by_label)]
+        return merged([*tables, *added], capacity)
+    fields = np.zeros((_EXACT_FIELDS, len(scores)))
+    fields[_SCORE] = scores
+    fields[1] = 1 if weights is None else weights
+    if labels is not None:
+        np.multiply(fields[1], labels, out=fields[2])
+        fields[1] -= fields[2]
+    if weights is not None and np.count_nonzero(weights) < len(weights):
+        fields = fields.compress(weights != 0, axis=1)
+    return merged([*tables, _in_order(fields, fields[_SCORE].argsort())], capacity)
+
+
+def merged(tables: Iterable[Table], capacity: int) -> Table:
+    """The union of any number of tables, which is exact if they are and it fits `capacity`."""
+    union = EMPTY_TABLE
+    for some in _in_lots(tables, _CAPACITIES_JOINED_AT_ONCE * capacity):
+        union = _joined([union, *some] if union.size else some)
+        if union.size > capacity:
+            union = _regrouped(union, _groups(capacity))
+    return union
+
+
+def _groups(capacity: int) -> int:
+    """How many points a full table shrinks to. The rest is room for new rows."""
+    return capacity * 3 // 4
+
+
+def _in_lots(tables: Iterable[Table], points: int) -> Iterator[list[Table]]:
+    """Joining a lot at a time bounds the memory that a merge borrows."""
+    lot, size = [], 0
+    for table in tables:
+        if added := table.size:
+            lot.append(table)
+            size += added
+        if size > points:
+            yield lot
+            lot, size = [], 0
+    if lot:
+        yield lot
+
+
+def _joined(tables: list[Table]) -> Table:
+    if len(tables) == 1:
+        return tables[0]
+    is_exact = all(table.is_exact for table in tables)
+    fields = np.concatenate([x.fields if is_exact else x.all_fields() for x in tables], axis=1)
+    return _in_order(fields, fields[_SCORE].argsort(kind="stable"))  # It merges sorted runs.
+
+
+def _in_order(fields: ndarray, order: ndarray) -> Table:
+    """Sort points, and make one of those that have the same score."""
+    scores = fields[_SCORE].take(order)
+    repeats = (scores[1:] == scores[:-1]).nonzero()[0]
+    if not len(repeats):
+        return Table(fields.take(order, axis=1))
+    kept = fields.take(np.delete(order, repeats + 1), axis=1)
+    repeated = fields[1:].take(order.take(repeats + 1), axis=1)
+    places = repeats - np.arange(len(repeats))
+    combiners = np.add, np.add, np.minimum, np.maximum
+    for combine, into, values in zip(combiners, kept[1:], repeated, strict=False):
+        combine.at(into, places, values)
+    return Table(kept)
+
+
+def _of_one_label(ascending: ndarray, label: int, capacity: int) -> Table:
+    """Rows of weight 1, grouped at once if they could not stay exact in any case."""
+    is_edge = np.ones(len(ascending) + 1, bool)
+    np.not_equal(ascending[1:], ascending[:-1], out=is_edge[1:-1])
+    if np.count_nonzero(is_edge) - 1 <= capacity:
+        edges = is_edge.nonzero()[0]
+        fields = np.zeros((_EXACT_FIELDS, len(edges) - 1))
+        fields[_SCORE] = ascending.take(edges[:-1])
+        fields[1 + label] = np.diff(edges)
+        return Table(fields)
+    ranks = _unstretched(np.linspace(-1, 1, _groups(capacity) // 2, endpoint=False))
+    ranks = (ranks * len(ascending)).astype(np.intp)
+    # Each group begins where a score does, and a score that fills a group has it to itself.
+    firsts = ascending.take(ranks)
+    is_edge[:-1] = False
+    is_edge[ranks] = True
+    tied = np.unique(firsts.compress(firsts == ascending.take(ranks - 1)))
+    is_edge[ranks.compress(firsts == ascending.take(ranks - 1))] = False
+    is_edge[ascending.searchsorted(tied)] = True
+    is_edge[ascending.searchsorted(firsts[1:].compress(firsts[1:] == firsts[:-1]), "right")] = True
+    edges = is_edge.nonzero()[0]
+    starts, lasts = edges[:-1], edges[1:] - 1
+    fields = np.zeros((FIELDS, len(starts)))
+    fields[_SCORE] = ascending.take((starts + lasts) >> 1)
+    fields[1 + label] = np.diff(edges)
+    fields[_LOW], fields[_HIGH] = ascending.take(starts), ascending.take(lasts)
+    _set_groups_apart(fields)
+    return Table(fields)
+
+
+def _stretched(shares: ndarray) -> ndarray:
+    """Shares from 0 to 1 on a scale from -1 to 1 that is finer at both ends, for the tails."""
+    scale: ndarray = np.sqrt(shares)
+    scale -= np.sqrt(1 - shares)
+    return scale
+
+
+def _unstretched(scale: ndarray) -> ndarray:
+    shares: ndarray = (1 + scale * np.sqrt(2 - scale * scale)) / 2
+    return shares
+
+
+def _regrouped(table: Table, groups: int) -> Table:
+    """At most `groups` points, each with an equal part of the labels' stretched shares."""
+    reached = np.zeros(table.size + 1)
+    for weights in table.weights:
+        through = np.abs(weights).cumsum()
+        if through[-1]:
+            through /= through[-1]
+            reached[1:] += _stretched(through)
+            reached[0] -= 1
+    reached -= reached[0]
+    # A point goes to the cell of its centre, so one that is two cells wide is always left alone.
+    centres = reached[:-1] + reached[1:]
+    cells = (centres * ((groups - 1) / (2 * reached[-1] or 1))).astype(np.int32)
+    is_edge = np.ones(table.size + 1, bool)
+    np.not_equal(cells[1:], cells[:-1], out=is_edge[1:-1])
+    edges = is_edge.nonzero()[0]
+    starts, bounds = edges[:-1], reached.take(edges)
+    middles = reached.searchsorted((bounds[:-1] + bounds[1:]) / 2) - 1
+
+    fields = np.empty((FIELDS, len(starts)))
+    fields[_SCORE] = table.scores.take(middles.clip(starts, edges[1:] - 1))
+    np.add.reduceat(table.weights, starts, axis=1, out=fields[_WEIGHTS])
+    np.minimum.reduceat(table.low, starts, out=fields[_LOW])
+    np.maximum.reduceat(table.high, starts, out=fields[_HIGH])
+    _set_groups_apart(fields)
+    return Table(fields)
+
+
+def _set_groups_apart(fields: ndarray) -> None:
+    """Raise each group's score by the least step, in place.
+
+    A tie that comes later at the score of one of its members then gets a point of its own. Upwards,
+    because rounding to float32 must not carry a threshold past that tie.
+    """
+    scores = fields[_SCORE]
+    raised = np.nextafter(scores, np.inf)
+    may_rise = fields[_LOW] != fields[_HIGH]
+    may_rise[:-1] &= raised[:-1] < scores[1:]
+    np.copyto(scores, raised, where=may_rise)

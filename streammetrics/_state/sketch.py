@@ -1,0 +1,222 @@
+"""The accumulator of ranked scores: a table per column, and rows that wait to join it."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy import ndarray
+
+from streammetrics._formulas import sketch
+from streammetrics._formulas.sketch import FIELDS, Table
+from streammetrics._state.storage import decode_array
+from streammetrics._state.variable import Variable, require_room, require_same_width
+
+MOST_POINTS = 1 << 17
+FEWEST_POINTS = 3072
+_SHARED_POINTS = 1000 * FEWEST_POINTS
+# Tables and waiting rows share one budget: under 8 MiB for a column, and under 128 for 1,000.
+_BYTES_PER_POINT = 8 * FIELDS + 2
+_SPARE_BYTES = 1 << 21
+
+# Three arrays cost more than a few rows do, so those are packed into one string of bytes.
+_ARRAYS_OVERHEAD_BYTES = 500
+_PACKED_ROW = np.dtype([("score", "f8"), ("is_positive", "?"), ("weight", "f8")])
+_MOST_SCORES_TO_PACK = 64
+_MOST_PACKED_BYTES = 1 << 14
+
+
+class Rows(NamedTuple):
+    """Arrays of one shape, (samples,) or (samples, columns), that nobody changes afterwards."""
+
+    scores: ndarray
+    is_positive: ndarray | None
+    weights: ndarray | None
+
+
+def capacity(columns: int) -> int:
+    """How many distinct scores a column keeps exactly."""
+    return min(max(_SHARED_POINTS // columns, FEWEST_POINTS), MOST_POINTS)
+
+
+def most_bytes(columns: int) -> int:
+    return columns * capacity(columns) * _BYTES_PER_POINT + _SPARE_BYTES
+
+
+def require_room_for(columns: int) -> None:
+    require_room(most_bytes(columns), f"{columns} labels")
+
+
+def migrate_format_1(buckets: ndarray) -> ndarray:
+    """A sketch's value from a histogram of shape (columns, 4, buckets), padded with NaN."""
+    return _padded([sketch.from_buckets(*_unpadded(column)) for column in buckets])
+
+
+class _Contents(NamedTuple):
+    columns: int = 0
+    tables: tuple[Table, ...] = ()
+    """One per column, or none before the first rows have joined."""
+    waiting: tuple[Rows, ...] = ()
+    packed: bytes = b""
+    room: int = 0
+    """How many more bytes may wait."""
+
+
+_EMPTY = _Contents()
+
+
+class Sketch(Variable):
+    """As an array it has shape (columns, FIELDS, points), padded with NaN."""
+
+    raw: _Contents
+
+    def __init__(self, name: str, columns: int = 1) -> None:
+        """`columns` is only what `declared_bytes` expects until rows arrive."""
+        super().__init__(name, (None, FIELDS, None), _EMPTY)
+        self._expected_columns = columns
+
+    @property
+    def columns(self) -> int:
+        """0 until rows arrive."""
+        return self.raw.columns
+
+    @property
+    def declared_bytes(self) -> int:
+        """The most that it can come to keep. A sketch of few rows keeps far less."""
+        return most_bytes(self.columns or self._expected_columns)
+
+    def add(self, rows: Rows) -> None:
+        if not rows.scores.size:
+            return
+        columns, tables, waiting, packed, room = self.raw
+        received = rows.scores.size // len(rows.scores)
+        if received != columns:
+            require_same_width(columns, received)
+            require_room_for(received)
+            columns, room = received, _room(received, ())
+        if rows.scores.size <= _MOST_SCORES_TO_PACK:
+            packed += _pack(rows)
+            room -= rows.scores.size * _PACKED_ROW.itemsize
+            if len(packed) > _MOST_PACKED_BYTES:
+                waiting, packed = (*waiting, _unpack(packed, columns)), b""
+                room -= _ARRAYS_OVERHEAD_BYTES
+        else:
+            # A view would keep all of a larger array alive.
+            rows = Rows._make(x if x is None or x.base is None else x.copy() for x in rows)  # type: ignore[misc]
+            waiting = (*waiting, rows)
+            room -= _ARRAYS_OVERHEAD_BYTES + sum(x.nbytes for x in rows if x is not None)
+        contents = _Contents(columns, tables, waiting, packed, room)
+        self.set(contents if room >= 0 else _union([contents]))
+
+    def tables(self) -> tuple[Table, ...]:
+        """The table of each column, with every waiting row in it."""
+        if self.raw.waiting or self.raw.packed:
+            self.set(_union([self.raw]))
+        return self.raw.tables
+
+    def merge(self, others: Sequence[Self]) -> None:
+        parts = [part.raw for part in (self, *others) if part.raw.columns]
+        for part in parts:
+            require_same_width(parts[0].columns, part.columns)
+        if parts:
+            self.set(_union(parts) if len(parts) > 1 else parts[0])
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return _shape(self.tables())
+
+    @property
+    def value(self) -> ndarray:
+        return _padded(self.tables())
+
+    def assign(self, value: Any) -> Self:
+        array = np.asarray(value, np.float64)
+        if not self._fits(array.shape):
+            raise ValueError(
+                f"the variable {self.name!r} has shape {self.declared_shape}; "
+                f"received shape {array.shape}"
+            )
+        tables = tuple(sketch.from_fields(_unpadded(column)) for column in array)
+        self.set(_settled(tables) if tables else _EMPTY)
+        return self
+
+    def load(self, dumped: Any) -> None:
+        array = decode_array(dumped)
+        self.assign(migrate_format_1(array) if array.shape[1] == 4 else array)
+
+
+def _room(columns: int, tables: Sequence[Table]) -> int:
+    """Half of the budget at most, because sorting the rows borrows several times their size."""
+    budget = most_bytes(columns)
+    return min(budget - sum(table.fields.nbytes for table in tables), budget // 2)
+
+
+def _settled(tables: tuple[Table, ...]) -> _Contents:
+    return _Contents(len(tables), tables, (), b"", _room(len(tables), tables))
+
+
+def _union(parts: list[_Contents]) -> _Contents:
+    """The tables and waiting rows of all parts, as one table per column."""
+    columns = parts[0].columns
+    waiting = [rows for part in parts for rows in part.waiting]
+    packed = b"".join([part.packed for part in parts])
+    if packed or not waiting:
+        waiting.append(_unpack(packed, columns))
+    arrays = waiting[0] if len(waiting) == 1 else _concatenated(waiting, columns)
+    scores, labels, weights = (x if x is None else x.reshape(-1, columns).T for x in arrays)
+    assert scores is not None
+    tables = (
+        sketch.with_rows(
+            [part.tables[column] for part in parts if part.tables],
+            scores[column],
+            None if labels is None else labels[column],
+            None if weights is None else weights[column],
+            capacity(columns),
+        )
+        for column in range(columns)
+    )
+    return _settled(tuple(tables))
+
+
+def _concatenated(waiting: list[Rows], columns: int) -> Rows:
+    def joined(arrays: list[ndarray | None], default: float) -> ndarray | None:
+        if all(array is None for array in arrays):
+            return None
+        pairs = zip(arrays, waiting, strict=True)
+        filled = [np.full(rows.scores.shape, default) if x is None else x for x, rows in pairs]
+        return np.concatenate(filled, axis=None)
+
+    return Rows(
+        np.concatenate([rows.scores for rows in waiting], axis=None),
+        joined([rows.is_positive for rows in waiting], False),
+        joined([rows.weights for rows in waiting], 1.0),
+    )
+
+
+def _pack(rows: Rows) -> bytes:
+    packed = np.empty(rows.scores.shape, _PACKED_ROW)
+    packed["score"] = rows.scores
+    packed["is_positive"] = False if rows.is_positive is None else rows.is_positive
+    packed["weight"] = 1.0 if rows.weights is None else rows.weights
+    return packed.tobytes()
+
+
+def _unpack(packed: bytes, columns: int) -> Rows:
+    rows = np.frombuffer(packed, _PACKED_ROW).reshape(-1, columns)
+    weights = rows["weight"]
+    is_weighted = np.count_nonzero(weights != 1)
+    return Rows(rows["score"], rows["is_positive"], weights if is_weighted else None)
+
+
+def _shape(tables: Sequence[Table]) -> tuple[int, int, int]:
+    return len(tables), FIELDS, max((table.size for table in tables), default=0)
+
+
+def _padded(tables: Sequence[Table]) -> ndarray:
+    array = np.full(_shape(tables), np.nan)
+    for column, table in zip(array, tables, strict=True):
+        column[:, : table.size] = table.all_fields()
+    return array
+
+
+def _unpadded(fields: ndarray) -> ndarray:
+    return fields.compress(~np.isnan(fields[0]), axis=1)
