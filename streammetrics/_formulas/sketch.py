@@ -92,8 +92,7 @@ def with_rows(
     if weights is None and len(scores) > _FEW_ROWS:
         # Sorting each label's scores is several times faster than an argsort of them all.
         by_label = [scores] if labels is None else [scores.compress(x) for x in (~labels, labels)]
-        added = [_of_one_label(np.sort(x), label, capacity) for label, x in enumerate(by_label)]
-        return merged([*tables, *added], capacity)
+        return merged([*tables, *_of_sorted([np.sort(x) for x in by_label], capacity)], capacity)
     fields = np.zeros((_EXACT_FIELDS, len(scores)))
     fields[_SCORE] = scores
     fields[1] = 1 if weights is None else weights
@@ -110,14 +109,20 @@ def merged(tables: Iterable[Table], capacity: int) -> Table:
     union = EMPTY_TABLE
     for some in _in_lots(tables, _CAPACITIES_JOINED_AT_ONCE * capacity):
         union = _joined([union, *some] if union.size else some)
-        if union.size > capacity:
-            union = _regrouped(union, _groups(capacity))
+        # A smaller table is faster to read, once there is no exactness to keep.
+        if union.size > capacity or not union.is_exact:
+            labels = sum(bool(weights.any()) for weights in union.weights)
+            if union.size > min(_groups(capacity, labels) + capacity // 4, capacity):
+                union = _regrouped(union, _groups(capacity, labels))
     return union
 
 
-def _groups(capacity: int) -> int:
-    """How many points a full table shrinks to. The rest is room for new rows."""
-    return capacity * 3 // 4
+def _groups(capacity: int, labels: int) -> int:
+    """How many points a full table shrinks to.
+
+    One label alone keeps more, since all of the other may yet arrive inside a single group.
+    """
+    return capacity // 2 if labels > 1 else capacity * 7 // 8
 
 
 def _in_lots(tables: Iterable[Table], points: int) -> Iterator[list[Table]]:
@@ -145,44 +150,64 @@ def _joined(tables: list[Table]) -> Table:
 def _in_order(fields: ndarray, order: ndarray) -> Table:
     """Sort points, and make one of those that have the same score."""
     scores = fields[_SCORE].take(order)
-    repeats = (scores[1:] == scores[:-1]).nonzero()[0]
-    if not len(repeats):
+    is_repeat = scores[1:] == scores[:-1]
+    if not np.count_nonzero(is_repeat):
         return Table(fields.take(order, axis=1))
-    kept = fields.take(np.delete(order, repeats + 1), axis=1)
-    repeated = fields[1:].take(order.take(repeats + 1), axis=1)
-    places = repeats - np.arange(len(repeats))
+    return Table(_combined(fields, order, is_repeat))
+
+
+def _combined(fields: ndarray, order: ndarray, joins_previous: ndarray) -> ndarray:
+    """One point for each run of `order`, with the score of its first member."""
+    followers = joins_previous.nonzero()[0]
+    kept = fields.take(order[np.concatenate([[True], ~joins_previous])], axis=1)
+    added = fields[1:].take(order[1:].take(followers), axis=1)
+    places = followers - np.arange(len(followers))
     combiners = np.add, np.add, np.minimum, np.maximum
-    for combine, into, values in zip(combiners, kept[1:], repeated, strict=False):
-        combine.at(into, places, values)
-    return Table(kept)
+    for combine, into, values in zip(combiners, kept[1:], added, strict=False):
+        combine.at(into, places, values)  # Several times faster than reduceat on short runs.
+    return kept
 
 
-def _of_one_label(ascending: ndarray, label: int, capacity: int) -> Table:
-    """Rows of weight 1, grouped at once if they could not stay exact in any case."""
-    is_edge = np.ones(len(ascending) + 1, bool)
-    np.not_equal(ascending[1:], ascending[:-1], out=is_edge[1:-1])
-    if np.count_nonzero(is_edge) - 1 <= capacity:
+def _of_sorted(by_label: list[ndarray], capacity: int) -> list[Table]:
+    """Each label's ascending rows of weight 1, grouped at once if they cannot stay exact."""
+    tables = []
+    for label, ascending in enumerate(by_label):
+        is_edge = np.ones(len(ascending) + 1, bool)
+        np.not_equal(ascending[1:], ascending[:-1], out=is_edge[1:-1])
+        if np.count_nonzero(is_edge) - 1 > capacity:
+            return [_grouped_rows(by_label, capacity)]
         edges = is_edge.nonzero()[0]
         fields = np.zeros((_EXACT_FIELDS, len(edges) - 1))
-        fields[_SCORE] = ascending.take(edges[:-1])
-        fields[1 + label] = np.diff(edges)
-        return Table(fields)
-    ranks = _unstretched(np.linspace(-1, 1, _groups(capacity) // 2, endpoint=False))
-    ranks = (ranks * len(ascending)).astype(np.intp)
-    # Each group begins where a score does, and a score that fills a group has it to itself.
-    firsts = ascending.take(ranks)
-    is_edge[:-1] = False
-    is_edge[ranks] = True
-    tied = np.unique(firsts.compress(firsts == ascending.take(ranks - 1)))
-    is_edge[ranks.compress(firsts == ascending.take(ranks - 1))] = False
-    is_edge[ascending.searchsorted(tied)] = True
-    is_edge[ascending.searchsorted(firsts[1:].compress(firsts[1:] == firsts[:-1]), "right")] = True
-    edges = is_edge.nonzero()[0]
-    starts, lasts = edges[:-1], edges[1:] - 1
-    fields = np.zeros((FIELDS, len(starts)))
-    fields[_SCORE] = ascending.take((starts + lasts) >> 1)
-    fields[1 + label] = np.diff(edges)
-    fields[_LOW], fields[_HIGH] = ascending.take(starts), ascending.take(lasts)
+        fields[_SCORE], fields[1 + label] = ascending.take(edges[:-1]), np.diff(edges)
+        tables.append(Table(fields))
+    return tables
+
+
+def _grouped_rows(by_label: list[ndarray], capacity: int) -> Table:
+    """What `_regrouped` would do, at a cost by the groups and not by the rows."""
+    present = {label: ascending for label, ascending in enumerate(by_label) if len(ascending)}
+    steps = _groups(capacity, len(present)) // len(present)
+    shares = _unstretched(np.linspace(-1, 1, steps, endpoint=False))
+    cuts = []
+    for ascending in present.values():
+        found = ascending.take((shares * len(ascending)).astype(np.intp))
+        # A score that is found twice is a heavy tie, and its group ends right after it.
+        tied = found[1:].compress((found[1:] == found[:-1]) & (found[1:] < np.inf))
+        with np.errstate(over="ignore"):
+            cuts += [found, np.nextafter(tied, np.inf)]
+    low = np.sort(np.concatenate(cuts))
+    fields = np.zeros((FIELDS, len(low)))
+    fields[_LOW] = fields[_HIGH] = low
+    largest_shares = np.zeros(len(low))
+    for label, ascending in present.items():
+        edges = np.append(ascending.searchsorted(low), len(ascending))
+        counts = fields[1 + label] = np.diff(edges)
+        lasts = np.where(counts, ascending.take(edges[1:] - 1), low)
+        np.maximum(fields[_HIGH], lasts, out=fields[_HIGH])
+        middles = ascending.take((edges[:-1] + edges[1:]) >> 1, mode="clip")
+        np.copyto(fields[_SCORE], middles, where=counts / len(ascending) > largest_shares)
+        largest_shares = counts / len(ascending)
+    fields = fields.compress(fields[_WEIGHTS].any(axis=0), axis=1)
     _set_groups_apart(fields)
     return Table(fields)
 
@@ -212,17 +237,14 @@ def _regrouped(table: Table, groups: int) -> Table:
     # A point goes to the cell of its centre, so one that is two cells wide is always left alone.
     centres = reached[:-1] + reached[1:]
     cells = (centres * ((groups - 1) / (2 * reached[-1] or 1))).astype(np.int32)
-    is_edge = np.ones(table.size + 1, bool)
-    np.not_equal(cells[1:], cells[:-1], out=is_edge[1:-1])
-    edges = is_edge.nonzero()[0]
-    starts, bounds = edges[:-1], reached.take(edges)
-    middles = reached.searchsorted((bounds[:-1] + bounds[1:]) / 2) - 1
+    joins_previous = cells[1:] == cells[:-1]
+    fields = _combined(table.all_fields(), np.arange(table.size), joins_previous)
 
-    fields = np.empty((FIELDS, len(starts)))
-    fields[_SCORE] = table.scores.take(middles.clip(starts, edges[1:] - 1))
-    np.add.reduceat(table.weights, starts, axis=1, out=fields[_WEIGHTS])
-    np.minimum.reduceat(table.low, starts, out=fields[_LOW])
-    np.maximum.reduceat(table.high, starts, out=fields[_HIGH])
+    edges = np.concatenate([[True], ~joins_previous, [True]]).nonzero()[0]
+    shared = (np.diff(edges) > 1).nonzero()[0]
+    starts, ends = edges.take(shared), edges.take(shared + 1)
+    middles = reached.searchsorted((reached.take(starts) + reached.take(ends)) / 2) - 1
+    fields[_SCORE, shared] = table.scores.take(middles.clip(starts, ends - 1))
     _set_groups_apart(fields)
     return Table(fields)
 
@@ -234,7 +256,8 @@ def _set_groups_apart(fields: ndarray) -> None:
     because rounding to float32 must not carry a threshold past that tie.
     """
     scores = fields[_SCORE]
-    raised = np.nextafter(scores, np.inf)
+    with np.errstate(over="ignore"):
+        raised = np.nextafter(scores, np.inf)
     may_rise = fields[_LOW] != fields[_HIGH]
     may_rise[:-1] &= raised[:-1] < scores[1:]
     np.copyto(scores, raised, where=may_rise)

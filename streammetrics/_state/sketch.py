@@ -1,5 +1,6 @@
 """The accumulator of ranked scores: a table per column, and rows that wait to join it."""
 
+import weakref
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
@@ -100,17 +101,15 @@ class Sketch(Variable):
                 waiting, packed = (*waiting, _unpack(packed, columns)), b""
                 room -= _ARRAYS_OVERHEAD_BYTES
         else:
-            # A view would keep all of a larger array alive.
-            rows = Rows._make(x if x is None or x.base is None else x.copy() for x in rows)  # type: ignore[misc]
-            waiting = (*waiting, rows)
+            waiting = (*waiting, Rows._make(map(_detached, rows)))
             room -= _ARRAYS_OVERHEAD_BYTES + sum(x.nbytes for x in rows if x is not None)
         contents = _Contents(columns, tables, waiting, packed, room)
-        self.set(contents if room >= 0 else _union([contents]))
+        self.set(contents if room >= 0 else _folded(contents))
 
     def tables(self) -> tuple[Table, ...]:
         """The table of each column, with every waiting row in it."""
         if self.raw.waiting or self.raw.packed:
-            self.set(_union([self.raw]))
+            self.set(_folded(self.raw))
         return self.raw.tables
 
     def merge(self, others: Sequence[Self]) -> None:
@@ -152,6 +151,51 @@ def _room(columns: int, tables: Sequence[Table]) -> int:
 
 def _settled(tables: tuple[Table, ...]) -> _Contents:
     return _Contents(len(tables), tables, (), b"", _room(len(tables), tables))
+
+
+def _detached(array: Any) -> Any:
+    """A slice would keep all of a larger array alive."""
+    is_slice = array is not None and getattr(array.base, "nbytes", 0) > array.nbytes
+    return array.copy() if is_slice else array
+
+
+class _Fold(NamedTuple):
+    """What went into a fold and what came out, without keeping either alive."""
+
+    inputs: list[weakref.ref[ndarray] | None]
+    packed: bytes
+    outputs: list[weakref.ref[ndarray]]
+
+
+_last_fold = _Fold([], b"", [])
+
+
+def _folded(contents: _Contents) -> _Contents:
+    """Curves in a collection hold the very same arrays and fold in turn, so only one need work."""
+    global _last_fold
+    if not contents.waiting:
+        return _union([contents])
+    inputs = [table.fields for table in contents.tables], *contents.waiting
+    arrays = [array for some in inputs for array in some]
+    last = _last_fold
+    if last.packed == contents.packed and _are_the_same(last.inputs, arrays):
+        tables = tuple(Table(fields) for ref in last.outputs if (fields := ref()) is not None)
+        if len(tables) == contents.columns:
+            return _settled(tables)
+    folded = _union([contents])
+    _last_fold = _Fold(
+        [None if array is None else weakref.ref(array) for array in arrays],
+        contents.packed,
+        [weakref.ref(table.fields) for table in folded.tables],
+    )
+    return folded
+
+
+def _are_the_same(refs: list[weakref.ref[ndarray] | None], arrays: list[ndarray | None]) -> bool:
+    return len(refs) == len(arrays) and all(
+        ref is None if array is None else ref is not None and ref() is array
+        for ref, array in zip(refs, arrays, strict=True)
+    )
 
 
 def _union(parts: list[_Contents]) -> _Contents:
