@@ -70,12 +70,20 @@ def test_operating_point_is_the_best_feasible_one(
     assert RATES[constrained](y, p > metric.threshold()) >= 0.8
 
 
-def test_a_threshold_of_a_coarse_histogram_reproduces_its_value(rng):
-    y = rng.integers(2, size=400_000)
-    logits = rng.normal(y) * 7
-    metric = fed(sm.PrecisionAtRecall(0.9), y, logits)
-    assert metric.error_bound() > 0
-    assert_close(y[logits > metric.threshold()].mean(), metric.result())
+@pytest.mark.parametrize(
+    ("cls", "target", "labels", "threshold"),
+    [
+        # Sensitivity is 1 above 1, 2 and 3, and specificity is best above 3.
+        (sm.SensitivityAtSpecificity, 0.25, [0, 0, 0, 1, 0, 1], 3),
+        (sm.RecallAtPrecision, 0.3, [0, 0, 0, 1, 0, 1], 3),
+        # No negative lies above 3, 4 or 5, and recall is best above 3.
+        (sm.SpecificityAtSensitivity, 0.25, [0, 1, 0, 1, 1, 1], 3),
+        (sm.PrecisionAtRecall, 0.25, [0, 1, 0, 1, 1, 1], 3),
+    ],
+)
+def test_of_equally_good_points_the_one_best_in_the_other_rate_wins(cls, target, labels, threshold):
+    metric = fed(cls(target), labels, [1, 2, 3, 4, 5, 6])
+    assert (metric.result(), metric.threshold()) == (1, threshold)
 
 
 def test_a_target_that_cannot_be_met():

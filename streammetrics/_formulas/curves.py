@@ -111,19 +111,21 @@ def _above(weights: ndarray) -> ndarray:
 def _heights(y: ndarray, method: str) -> ndarray:
     if method == "interpolation":
         heights: ndarray = (y[:-1] + y[1:]) / 2
-        return heights
-    return np.minimum(y[:-1], y[1:]) if method == "minoring" else np.maximum(y[:-1], y[1:])
+    else:
+        heights = (np.minimum if method == "minoring" else np.maximum)(y[:-1], y[1:])
+    return heights
 
 
 def roc_area(bins: Bins, method: str) -> float:
     """NaN unless there are both negatives and positives."""
-    tp, negatives = _above(bins.positives), float(bins.negatives.sum())
-    if not (tp[0] and negatives):
+    tn, positives = _below(bins.negatives), float(bins.positives.sum())
+    if not (tn[-1] and positives):
         return np.nan
-    tp /= tp[0]
-    if method == "interpolation":
-        return (_dot(tp[:-1], bins.negatives) + _dot(tp[1:], bins.negatives)) / 2 / negatives
-    return _dot(_heights(tp, method), bins.negatives) / negatives
+    if method != "interpolation":
+        recall = _above(bins.positives) / positives
+        return _dot(_heights(recall, method), bins.negatives) / float(tn[-1])
+    tn /= tn[-1]
+    return (_dot(tn[:-1], bins.positives) + _dot(tn[1:], bins.positives)) / 2 / positives
 
 
 def roc_error_bound(bins: Bins, method: str) -> float:

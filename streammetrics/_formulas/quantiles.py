@@ -7,8 +7,7 @@ from numpy import ndarray
 
 from streammetrics._formulas.sketch import Table
 
-# Sums of weights, and q times their total, are only as exact as this.
-_ROUNDING = 4 * float(np.finfo(np.float64).eps)
+_EPSILON = float(np.finfo(np.float64).eps)
 
 
 def quantile(table: Table, q: float | Sequence[float]) -> float | ndarray:
@@ -20,8 +19,11 @@ def quantile(table: Table, q: float | Sequence[float]) -> float | ndarray:
     targets = shares * through[-1]
     through = np.maximum.accumulate(through)  # Negative weights make it dip.
     # The two differ only where a target falls on the step from one score to the next.
-    first = through.searchsorted(targets * (1 - _ROUNDING), "left")
-    last = through.searchsorted(targets * (1 + _ROUNDING), "right")
+    # A running sum of fractions blurs that step, the more the longer it is.
+    is_whole = (through == np.rint(through)).all()
+    rounding = 0 if is_whole else targets * (_EPSILON * (len(through) + 4))
+    first = through.searchsorted(targets - rounding, "left")
+    last = through.searchsorted(targets + rounding, "right")
     scores = np.minimum(table.scores, table.high)
     below, above = scores.take(first, mode="clip"), scores.take(last, mode="clip")
     with np.errstate(invalid="ignore"):

@@ -7,7 +7,7 @@ as an early one.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy import ndarray
@@ -15,6 +15,7 @@ from numpy import ndarray
 FIELDS = 5
 _SCORE, _WEIGHTS, _LOW, _HIGH = 0, slice(1, 3), 3, 4
 _EXACT_FIELDS = 3
+_COMBINERS: tuple[np.ufunc, ...] = np.minimum, np.add, np.add, np.minimum, np.maximum
 # Below this, fewer calls matter more than a faster sort.
 _FEW_ROWS = 512
 _CAPACITIES_JOINED_AT_ONCE = 8
@@ -89,18 +90,20 @@ def with_rows(
     capacity: int,
 ) -> Table:
     """The union of some tables and rows. `labels` are booleans. Rows of weight 0 stay out."""
-    if weights is None and len(scores) > _FEW_ROWS:
-        # Sorting each label's scores is several times faster than an argsort of them all.
-        by_label = [scores] if labels is None else [scores.compress(x) for x in (~labels, labels)]
-        return merged([*tables, *_of_sorted([np.sort(x) for x in by_label], capacity)], capacity)
+    if weights is not None and np.count_nonzero(weights) < len(weights):
+        kept = weights.nonzero()[0]
+        scores, weights = scores.take(kept), weights.take(kept)
+        labels = None if labels is None else labels.take(kept)
+    if len(scores) > _FEW_ROWS:
+        masks = [np.ones(len(scores), bool)] if labels is None else [~labels, labels]
+        by_label = [_SortedRows.chosen(mask, scores, weights) for mask in masks]
+        return merged([*tables, *_of_sorted(by_label, capacity)], capacity)
     fields = np.zeros((_EXACT_FIELDS, len(scores)))
     fields[_SCORE] = scores
     fields[1] = 1 if weights is None else weights
     if labels is not None:
         np.multiply(fields[1], labels, out=fields[2])
         fields[1] -= fields[2]
-    if weights is not None and np.count_nonzero(weights) < len(weights):
-        fields = fields.compress(weights != 0, axis=1)
     return merged([*tables, _in_order(fields, fields[_SCORE].argsort())], capacity)
 
 
@@ -110,9 +113,9 @@ def merged(tables: Iterable[Table], capacity: int) -> Table:
     for some in _in_lots(tables, _CAPACITIES_JOINED_AT_ONCE * capacity):
         union = _joined([union, *some] if union.size else some)
         # A smaller table is faster to read, once there is no exactness to keep.
-        if union.size > capacity or not union.is_exact:
+        if union.size > (capacity if union.is_exact else _groups(capacity, 2) + capacity // 4):
             labels = sum(bool(weights.any()) for weights in union.weights)
-            if union.size > min(_groups(capacity, labels) + capacity // 4, capacity):
+            if labels > 1 or union.size > capacity:
                 union = _regrouped(union, _groups(capacity, labels))
     return union
 
@@ -142,9 +145,32 @@ def _in_lots(tables: Iterable[Table], points: int) -> Iterator[list[Table]]:
 def _joined(tables: list[Table]) -> Table:
     if len(tables) == 1:
         return tables[0]
+    *others, largest = sorted(tables, key=lambda table: table.size)
+    if largest.size > _FEW_ROWS + 4 * sum(table.size for table in others):
+        return _inserted(largest, _joined(others))
     is_exact = all(table.is_exact for table in tables)
     fields = np.concatenate([x.fields if is_exact else x.all_fields() for x in tables], axis=1)
     return _in_order(fields, fields[_SCORE].argsort(kind="stable"))  # It merges sorted runs.
+
+
+def _inserted(large: Table, small: Table) -> Table:
+    """A join that copies the large table only once, for a result after every batch."""
+    is_exact = large.is_exact and small.is_exact
+    old, new = (x.fields if is_exact else x.all_fields() for x in (large, small))
+    places = large.scores.searchsorted(small.scores)
+    is_new = large.scores.take(places, mode="clip") != small.scores
+    places += is_new.cumsum() - is_new
+    is_old = np.ones(large.size + np.count_nonzero(is_new), bool)
+    is_old[places.compress(is_new)] = False
+    repeats = (~is_new).nonzero()[0]
+    met = places.take(repeats)
+    fields = np.empty((len(old), len(is_old)))
+    for into, kept, added, combine in zip(fields, old, new, _COMBINERS, strict=False):
+        into[is_old] = kept
+        combined = combine(into.take(met), added.take(repeats))
+        into[places] = added
+        into[met] = combined
+    return Table(fields)
 
 
 def _in_order(fields: ndarray, order: ndarray) -> Table:
@@ -159,57 +185,94 @@ def _in_order(fields: ndarray, order: ndarray) -> Table:
 def _combined(fields: ndarray, order: ndarray, joins_previous: ndarray) -> ndarray:
     """One point for each run of `order`, with the score of its first member."""
     followers = joins_previous.nonzero()[0]
-    kept = fields.take(order[np.concatenate([[True], ~joins_previous])], axis=1)
+    kept: ndarray = fields.take(order[np.concatenate([[True], ~joins_previous])], axis=1)
     added = fields[1:].take(order[1:].take(followers), axis=1)
     places = followers - np.arange(len(followers))
-    combiners = np.add, np.add, np.minimum, np.maximum
-    for combine, into, values in zip(combiners, kept[1:], added, strict=False):
+    for combine, into, values in zip(_COMBINERS[1:], kept[1:], added, strict=False):
         combine.at(into, places, values)  # Several times faster than reduceat on short runs.
     return kept
 
 
-def _of_sorted(by_label: list[ndarray], capacity: int) -> list[Table]:
-    """Each label's ascending rows of weight 1, grouped at once if they cannot stay exact."""
+class _SortedRows(NamedTuple):
+    """The rows of one label, by ascending score."""
+
+    scores: ndarray
+    weights: ndarray | None
+
+    @classmethod
+    def chosen(cls, mask: ndarray, scores: ndarray, weights: ndarray | None) -> Self:
+        scores = scores.compress(mask)
+        if weights is None:  # Sorting values alone is several times faster than an argsort.
+            return cls(np.sort(scores), None)
+        order = scores.argsort()
+        return cls(scores.take(order), weights.compress(mask).take(order))
+
+    def at(self, shares: ndarray) -> ndarray:
+        """The score at each share of the weight."""
+        if self.weights is None:
+            ranks = (shares * len(self.scores)).astype(np.intp)
+        else:
+            through = np.abs(self.weights).cumsum()
+            ranks = through.searchsorted(shares * through[-1])
+        found: ndarray = self.scores.take(ranks)
+        return found
+
+    def between(self, edges: ndarray) -> ndarray:
+        """The weight of the rows from each edge to the next. The last edge is the end."""
+        sums = np.diff(edges).astype(np.float64)
+        if self.weights is not None:
+            filled = sums.nonzero()[0]
+            sums[filled] = np.add.reduceat(self.weights, edges.take(filled))
+        return sums
+
+
+def _of_sorted(by_label: list[_SortedRows], capacity: int) -> list[Table]:
+    """An exact table for each label, or one of groups if they cannot stay exact in any case."""
     tables = []
-    for label, ascending in enumerate(by_label):
-        is_edge = np.ones(len(ascending) + 1, bool)
-        np.not_equal(ascending[1:], ascending[:-1], out=is_edge[1:-1])
+    for label, rows in enumerate(by_label):
+        is_edge = np.ones(len(rows.scores) + 1, bool)
+        np.not_equal(rows.scores[1:], rows.scores[:-1], out=is_edge[1:-1])
         if np.count_nonzero(is_edge) - 1 > capacity:
             return [_grouped_rows(by_label, capacity)]
         edges = is_edge.nonzero()[0]
         fields = np.zeros((_EXACT_FIELDS, len(edges) - 1))
-        fields[_SCORE], fields[1 + label] = ascending.take(edges[:-1]), np.diff(edges)
+        fields[_SCORE], fields[1 + label] = rows.scores.take(edges[:-1]), rows.between(edges)
         tables.append(Table(fields))
     return tables
 
 
-def _grouped_rows(by_label: list[ndarray], capacity: int) -> Table:
-    """What `_regrouped` would do, at a cost by the groups and not by the rows."""
-    present = {label: ascending for label, ascending in enumerate(by_label) if len(ascending)}
+def _grouped_rows(by_label: list[_SortedRows], capacity: int) -> Table:
+    """Much what `_regrouped` would do, at a cost by the groups and not by the rows."""
+    present = {label: rows for label, rows in enumerate(by_label) if len(rows.scores)}
     steps = _groups(capacity, len(present)) // len(present)
     shares = _unstretched(np.linspace(-1, 1, steps, endpoint=False))
-    cuts = []
-    for ascending in present.values():
-        found = ascending.take((shares * len(ascending)).astype(np.intp))
-        # A score that is found twice is a heavy tie, and its group ends right after it.
-        tied = found[1:].compress((found[1:] == found[:-1]) & (found[1:] < np.inf))
-        with np.errstate(over="ignore"):
-            cuts += [found, np.nextafter(tied, np.inf)]
-    low = np.sort(np.concatenate(cuts))
-    fields = np.zeros((FIELDS, len(low)))
-    fields[_LOW] = fields[_HIGH] = low
-    largest_shares = np.zeros(len(low))
-    for label, ascending in present.items():
-        edges = np.append(ascending.searchsorted(low), len(ascending))
-        counts = fields[1 + label] = np.diff(edges)
-        lasts = np.where(counts, ascending.take(edges[1:] - 1), low)
-        np.maximum(fields[_HIGH], lasts, out=fields[_HIGH])
-        middles = ascending.take((edges[:-1] + edges[1:]) >> 1, mode="clip")
-        np.copyto(fields[_SCORE], middles, where=counts / len(ascending) > largest_shares)
-        largest_shares = counts / len(ascending)
-    fields = fields.compress(fields[_WEIGHTS].any(axis=0), axis=1)
+    found = np.array([rows.at(shares) for rows in present.values()])
+    # Cuts fall below and above the scores found, in turn. Always below would put a rare label at
+    # the bottom of its groups, which is a bias. And a score found twice is cut off on both sides.
+    with np.errstate(over="ignore"):
+        found[:, 1::2] = np.nextafter(found[:, 1::2], np.inf)
+    cuts = np.sort(found, axis=None)
+    fields = np.zeros((FIELDS, len(cuts)))
+    fields[_LOW], fields[_HIGH] = np.inf, -np.inf
+    largest_shares = np.zeros(len(cuts))
+    for label, rows in present.items():
+        edges = np.append(rows.scores.searchsorted(cuts), len(rows.scores))
+        fields[1 + label] = rows.between(edges)
+        row_shares = np.diff(edges) / len(rows.scores)
+        firsts, lasts = rows.scores.take(edges[:-1], mode="clip"), rows.scores.take(edges[1:] - 1)
+        np.minimum(fields[_LOW], np.where(row_shares, firsts, np.inf), out=fields[_LOW])
+        np.maximum(fields[_HIGH], np.where(row_shares, lasts, -np.inf), out=fields[_HIGH])
+        middles = rows.scores.take((edges[:-1] + edges[1:] - _turns(len(cuts))) >> 1, mode="clip")
+        np.copyto(fields[_SCORE], middles, where=row_shares > largest_shares)
+        largest_shares = row_shares
+    fields = fields.compress(fields[_LOW] <= fields[_HIGH], axis=1)
     _set_groups_apart(fields)
     return Table(fields)
+
+
+def _turns(groups: int) -> ndarray:
+    """0 and 1 in turn, to choose between two middle members without a bias."""
+    return np.arange(groups) & 1
 
 
 def _stretched(shares: ndarray) -> ndarray:
@@ -243,7 +306,8 @@ def _regrouped(table: Table, groups: int) -> Table:
     edges = np.concatenate([[True], ~joins_previous, [True]]).nonzero()[0]
     shared = (np.diff(edges) > 1).nonzero()[0]
     starts, ends = edges.take(shared), edges.take(shared + 1)
-    middles = reached.searchsorted((reached.take(starts) + reached.take(ends)) / 2) - 1
+    begun, part = reached.take(starts), 0.45 + 0.1 * _turns(len(starts))
+    middles = reached.searchsorted(begun + part * (reached.take(ends) - begun)) - 1
     fields[_SCORE, shared] = table.scores.take(middles.clip(starts, ends - 1))
     _set_groups_apart(fields)
     return Table(fields)
