@@ -95,9 +95,9 @@ def with_rows(
         scores, weights = scores.take(kept), weights.take(kept)
         labels = None if labels is None else labels.take(kept)
     if len(scores) > _FEW_ROWS:
-        masks = [np.ones(len(scores), bool)] if labels is None else [~labels, labels]
-        by_label = [_SortedRows.chosen(mask, scores, weights) for mask in masks]
-        return merged([*tables, *_of_sorted(by_label, capacity)], capacity)
+        may_be_exact = all(table.is_exact for table in tables)
+        added = _of_many_rows(scores, labels, weights, capacity, may_be_exact)
+        return merged([*tables, *added], capacity)
     fields = np.zeros((_EXACT_FIELDS, len(scores)))
     fields[_SCORE] = scores
     fields[1] = 1 if weights is None else weights
@@ -226,19 +226,40 @@ class _SortedRows(NamedTuple):
         return sums
 
 
-def _of_sorted(by_label: list[_SortedRows], capacity: int) -> list[Table]:
-    """An exact table for each label, or one of groups if they cannot stay exact in any case."""
+def _of_many_rows(
+    scores: ndarray,
+    labels: ndarray | None,
+    weights: ndarray | None,
+    capacity: int,
+    may_be_exact: bool,
+) -> list[Table]:
+    """An exact table for each label, or one of groups if they would be grouped in any case."""
+    masks = [np.ones(len(scores), bool)] if labels is None else [~labels, labels]
+    by_label = [_SortedRows.chosen(mask, scores, weights) for mask in masks]
+    edges_by_label = [_is_edge(rows.scores) for rows in by_label]
+    distinct = [np.count_nonzero(is_edge) - 1 for is_edge in edges_by_label]
+    if not may_be_exact:
+        are_too_many = sum(distinct) > _groups(capacity, sum(map(bool, distinct)))
+    elif max(distinct) <= capacity < sum(distinct):  # The labels may have scores in common.
+        are_too_many = np.count_nonzero(_is_edge(np.sort(scores))) - 1 > capacity
+    else:
+        are_too_many = sum(distinct) > capacity
+    if are_too_many:
+        return [_grouped_rows(by_label, capacity)]
     tables = []
-    for label, rows in enumerate(by_label):
-        is_edge = np.ones(len(rows.scores) + 1, bool)
-        np.not_equal(rows.scores[1:], rows.scores[:-1], out=is_edge[1:-1])
-        if np.count_nonzero(is_edge) - 1 > capacity:
-            return [_grouped_rows(by_label, capacity)]
+    for label, (rows, is_edge) in enumerate(zip(by_label, edges_by_label, strict=True)):
         edges = is_edge.nonzero()[0]
         fields = np.zeros((_EXACT_FIELDS, len(edges) - 1))
         fields[_SCORE], fields[1 + label] = rows.scores.take(edges[:-1]), rows.between(edges)
         tables.append(Table(fields))
     return tables
+
+
+def _is_edge(ascending: ndarray) -> ndarray:
+    """True where a run of equal values begins, and at the end."""
+    is_edge = np.ones(len(ascending) + 1, bool)
+    np.not_equal(ascending[1:], ascending[:-1], out=is_edge[1:-1])
+    return is_edge
 
 
 def _grouped_rows(by_label: list[_SortedRows], capacity: int) -> Table:
@@ -298,12 +319,12 @@ def _regrouped(table: Table, groups: int) -> Table:
             reached[0] -= 1
     reached -= reached[0]
     # A point goes to the cell of its centre, so one that is two cells wide is always left alone.
-    centres = reached[:-1] + reached[1:]
-    cells = (centres * ((groups - 1) / (2 * reached[-1] or 1))).astype(np.int32)
-    joins_previous = cells[1:] == cells[:-1]
-    fields = _combined(table.all_fields(), np.arange(table.size), joins_previous)
+    cells = ((reached[:-1] + reached[1:]) * ((groups - 1) / (2 * reached[-1] or 1))).astype(
+        np.int32
+    )
+    fields = _combined(table.all_fields(), np.arange(table.size), cells[1:] == cells[:-1])
 
-    edges = np.concatenate([[True], ~joins_previous, [True]]).nonzero()[0]
+    edges = _is_edge(cells).nonzero()[0]
     shared = (np.diff(edges) > 1).nonzero()[0]
     starts, ends = edges.take(shared), edges.take(shared + 1)
     begun, part = reached.take(starts), 0.45 + 0.1 * _turns(len(starts))
