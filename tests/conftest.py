@@ -1,5 +1,6 @@
 import os
 
+import catalog
 import hypothesis
 import numpy as np
 import pytest
@@ -20,6 +21,12 @@ def rng():
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="treat a skipped test as a failure")
+    parser.addoption("--compiled", action="store_true", help="compile() the catalog's metrics")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "both_routes: runs again under --compiled")
+    catalog.is_compiled = config.getoption("--compiled")
 
 
 def pytest_sessionfinish(session):

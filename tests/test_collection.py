@@ -7,7 +7,6 @@ from catalog import METRICS, assert_close, data, fed
 
 import streammetrics as sm
 from streammetrics import losses
-from streammetrics._core import rules
 
 Y, P = [0, 1, 1, 1], [0.2, 0.9, 0.4, 0.6]
 
@@ -42,11 +41,17 @@ class TestMembers:
         together = sm.MetricCollection({name: case.make() for name, case in cases.items()})
         assert_close(together(*inputs), {name: x.make()(*inputs) for name, x in cases.items()})
 
-    def test_members_share_their_checks(self, monkeypatch):
-        checked = []
-        monkeypatch.setattr(rules.Rule, "enforce", lambda rule, _: checked.append(rule.argument))
-        sm.MetricCollection([sm.Precision(), sm.Recall(0.3), sm.AUC(200), "bce"]).update_state(Y, P)
-        assert sorted(checked) == ["y_pred", "y_true"]
+    def test_members_share_one_conversion(self):
+        conversions = []
+
+        class Lazy:
+            def __array__(self, dtype=None, copy=None):
+                conversions.append(self)
+                return np.array(P)
+
+        collection = sm.MetricCollection([sm.Precision(), sm.Recall(0.3), sm.AUC(200), "bce"])
+        assert collection(Y, Lazy())["recall"] == 1
+        assert len(conversions) == 1
 
     def test_clone_is_empty_and_takes_a_prefix(self):
         train = fed(sm.MetricCollection(["mae"]), Y, P)

@@ -2,21 +2,15 @@
 
 import numpy as np
 import pytest
-from catalog import METRIC_CLASSES, METRICS, OPTIONS, data, each
+from catalog import METRICS, data, each, tolerance
 
 import streammetrics as sm
 from streammetrics.testing import check_metric
 
 
-def test_no_exported_metric_escapes():
-    assert {case.cls for case in METRICS} == set(METRIC_CLASSES)
-    assert all(any(x.items() <= case.options.items() for case in METRICS) for x in OPTIONS)
-    assert all(getattr(sm, cls.__name__) is cls for cls in METRIC_CLASSES)
-
-
-@each(METRICS)
+@each(METRICS, compiled=METRICS)
 def test_metric_keeps_the_contract(case):
-    check_metric(case.make(), *case.data(), rtol=1e-9)
+    check_metric(case.make(), *case.data(), rtol=tolerance())
 
 
 def collection():

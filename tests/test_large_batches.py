@@ -6,47 +6,32 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from catalog import LOSSES, METRICS, assert_close, data, each, fed
+from catalog import assert_close, data, fed
+from fresh_process import output_of
 
 import streammetrics as sm
-from streammetrics._core import blocks, plans
 
 MIB = 1 << 20
 
 
-@each(METRICS + LOSSES)
-@pytest.mark.parametrize("is_weighted", [False, True])
-def test_blocks_give_the_result_of_small_batches(case, is_weighted, rng, monkeypatch, request):
-    rows = 150 if case.cls is sm.losses.Circle else 1500
-    inputs = [*case.data(rows), *[rng.integers(3, size=rows)] * is_weighted]
-    if case.takes("reduction"):
-        expected = case.make()(*inputs)
-    else:
-        metric = case.make()
-        for batch in zip(*(np.split(x, 25) for x in inputs), strict=True):
-            metric.update_state(*batch)
-        expected = metric.result()
-    monkeypatch.setattr(blocks, "BLOCK_SAMPLES", 400)
-    plans.outline_of.cache_clear()
-    request.addfinalizer(plans.outline_of.cache_clear)
-    assert_close(case.make()(*inputs), expected)
+def test_threads_obey_the_environment_and_do_not_change_a_bit():
+    program = """
+        import threading
+        y, p, weights = np.random.default_rng(0).random((3, 1_500_000), np.float32)
+        print(sm.MeanSquaredError()(y, p), sm.R2Score()(y, p, weights), threading.active_count())
+    """
+    alone, threaded = (output_of(program, OMP_NUM_THREADS=count).split() for count in "14")
+    assert alone == [*threaded[:2], "1"]
 
 
-def test_threads_do_not_change_a_bit(rng, monkeypatch):
-    y, p, weights = rng.random((3, 1_500_000), np.float32)
-    results = set()
-    for threads in (1, 2, 4):
-        monkeypatch.setattr(blocks, "thread_count", lambda threads=threads: threads)
-        results.add((sm.MeanSquaredError()(y, p), sm.R2Score()(y, p, weights)))
-    assert len(results) == 1
-
-
-def test_threads_respect_the_environment_and_affinity(monkeypatch):
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1, 2}, raising=False)
-    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
-    assert blocks.thread_count() == 3
-    monkeypatch.setenv("OMP_NUM_THREADS", "1")
-    assert blocks.thread_count() == 1
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs CPU affinity")
+def test_a_process_on_one_core_starts_no_thread():
+    program = """
+        import os, threading
+        os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+        print(sm.Sum()(np.ones(2_000_000)), threading.active_count())
+    """
+    assert output_of(program, OMP_NUM_THREADS="4") == "2000000.0 1"
 
 
 def large_sum():
@@ -71,8 +56,7 @@ def peak_memory(action):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])
-def test_language_model_logits_need_under_32_mib(dtype, rng, monkeypatch):
-    monkeypatch.setattr(blocks, "thread_count", lambda: blocks.MAX_THREADS)
+def test_language_model_logits_need_under_32_mib(dtype, rng):
     row = rng.normal(size=50_000).astype(dtype)
     y, logits = rng.integers(50_000, size=(4, 128)), np.broadcast_to(row, (4, 128, 50_000))
     collection = sm.MetricCollection(

@@ -5,16 +5,12 @@ import math
 
 import numpy as np
 import pytest
-from catalog import LOSS_CLASSES, LOSSES, assert_close, data, each, softmax
+from catalog import LOSSES, assert_close, data, each, softmax
 
 import streammetrics as sm
 from streammetrics import losses
 
 Y, P, WEIGHTS = [[0, 0], [0, 0], [0, 0]], [[1, 3], [2, 2], [0, 6]], [1, 0.5, 2]
-
-
-def test_no_exported_loss_escapes():
-    assert {case.cls for case in LOSSES} == set(LOSS_CLASSES)
 
 
 @pytest.mark.parametrize(

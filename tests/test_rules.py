@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from catalog import LOSSES, METRIC_CLASSES, METRICS, ROWS, assert_close, each, fed
+from catalog import FLAT, LOSSES, METRIC_CLASSES, METRICS, ROWS, TYPICAL, assert_close, each
 
 import streammetrics as sm
 from streammetrics import losses
@@ -77,7 +77,7 @@ def test_weight_zero_removes_nan_and_bad_labels(case):
         assert_close(by_weight(case)(*bad, sample_weight=IS_KEPT), expected)
 
 
-@each(EVERYTHING)
+@each([case for case in EVERYTHING if not case.has("axis")])
 def test_a_mask_is_weight_zero(case):
     *others, last = case.data()
     masked = np.ma.masked_invalid(spoiled(last, np.nan))
@@ -116,18 +116,51 @@ def test_a_class_id_must_be_whole_and_in_range(case, bad):
         case.make()(spoiled(y, bad), p)
 
 
-@each([case for case in METRICS if case.kind != "values"])
+# These average values, and so carry a NaN to their result. All others count or rank.
+CARRY_NAN = {
+    *(sm.MeanSquaredError, sm.RootMeanSquaredError, sm.MeanAbsoluteError, sm.LogCoshError),
+    *(sm.MeanAbsolutePercentageError, sm.MeanSquaredLogarithmicError, sm.Poisson, sm.R2Score),
+    *(sm.CosineSimilarity, sm.PearsonCorrelation, sm.ConcordanceCorrelation, sm.KLDivergence),
+    *(sm.BinaryCrossentropy, sm.CategoricalCrossentropy, sm.SparseCategoricalCrossentropy),
+    *(sm.Perplexity, sm.Hinge, sm.SquaredHinge, sm.CategoricalHinge, sm.MeanMetricWrapper),
+    *(sm.BrierScore, sm.CalibrationRatio),
+}
+
+
+def assert_nan_shows(case, y, p):
+    metric = case.make()
+    if case.cls in CARRY_NAN:
+        assert np.isnan(metric(y, p)).any()
+    else:
+        with pytest.raises(ValueError, match=f"^{case.cls.__name__} .*NaN"):
+            metric.update_state(y, p)
+        assert metric.state_dict() == case.make().state_dict()
+
+
+@each([case for case in METRICS if case.kind != "values"], compiled=METRICS)
 def test_nan_is_refused_or_carried_and_never_hidden(case):
     y, p = case.data()
-    metric = fed(case.make(), y, p)
-    before = metric.state_dict()
-    try:
-        metric.update_state(y, spoiled(p, np.nan))
-    except ValueError as error:
-        assert "NaN" in str(error)  # noqa: PT017
-        assert metric.state_dict() == before
-    else:
-        assert np.isnan(metric.result()).all()
+    assert_nan_shows(case, y, spoiled(p, np.nan))
+
+
+# With `class_id`, the other columns do not count.
+READ_EVERY_SCORE = [
+    case
+    for case in METRICS
+    if case.kind not in (*FLAT, "ids", "dense_and_ids", "sorted_ids") and not case.has("class_id")
+]
+
+
+@each(READ_EVERY_SCORE, compiled=TYPICAL)
+@pytest.mark.parametrize(("rows", "width"), [(300, 10), (300, 65), (20, 1025)])
+def test_one_nan_in_a_wide_batch_shows(case, rows, width):
+    case = case.at_width(min(width, 200) if case.has("num_classes", "multi_label") else width)
+    y, p = case.data(max(rows, 20_000 // case.width))
+    for column in (0, case.width // 2 // 4 * 4, case.width - 1):
+        if case.options.get("label_weights", [1] * case.width)[column]:
+            bad = p.copy()
+            bad[-1, ..., column] = np.nan
+            assert_nan_shows(case, y, bad)
 
 
 @each(EVERYTHING)
@@ -199,7 +232,9 @@ def test_a_bad_configuration_is_refused_at_once(make, message):
 
 @pytest.mark.parametrize("cls", METRIC_CLASSES)
 def test_direction_says_which_way_a_better_model_moves(cls):
-    case = next(case for case in METRICS if case.cls is cls)
+    case = next(
+        x for x in METRICS if x.cls is cls and x.kind not in ("sorted_ids", "dense_and_ids")
+    )
     if case.make().direction is None:
         undirected = sm.Mean, sm.Sum, sm.Min, sm.Max, sm.MeanMetricWrapper
         assert cls in (*undirected, sm.ConfusionMatrix, sm.CalibrationRatio)

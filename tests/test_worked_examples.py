@@ -135,6 +135,15 @@ class TestCurves:
     def test_a_grid_gives_keras_number(self):
         assert sm.AUC(200)([0, 0, 1, 1], [0.001, 0.002, 0.003, 0.004]) == 0.5
 
+    @pytest.mark.parametrize("num_thresholds", [None, 11])
+    def test_of_equally_good_cuts_the_one_that_best_meets_the_target_is_chosen(
+        self, num_thresholds
+    ):
+        y, p = np.array([0, 1, 1, 1]), np.array([0.15, 0.35, 0.55, 0.75])
+        metric = fed(sm.PrecisionAtRecall(0.3, num_thresholds), y, p)
+        assert metric.result() == 1
+        assert (p > metric.threshold()).tolist() == [False, True, True, True]
+
 
 ROWS = [[0.7, 0.2, 0.1], [0.1, 0.8, 0.1], [0.2, 0.2, 0.6]]
 
