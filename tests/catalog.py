@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
-from references import counts, curves, formulas, statistics
+from references import counts, curves, formulas, ranking, statistics
 from references.common import mean, sigmoid, softmax
 from references.formulas import loss, metric
 from samples import CLASSES, ROWS, data, logits_of, weights_for
@@ -32,6 +32,7 @@ NEEDED = {
     "num_classes": CLASSES,
     "target_class_ids": [0, 1],
     "fn": cubed_error,
+    **dict.fromkeys(["q", "quantile"], 0.75),
     **dict.fromkeys(["recall", "precision", "sensitivity", "specificity"], 0.6),
 }
 
@@ -42,7 +43,7 @@ def on(kinds, **options):
 
 PER_CLASS = [1, 0, 2, 0.5]
 REAL = on("real vectors")
-REGRESSION = REAL
+REGRESSION = REAL + on("vectors", multioutput="raw_values")
 COUNT = on("binary") + on("multi_label", thresholds=[0.6, 0.3])
 RATE = [
     *on("binary multi_label"),
@@ -50,6 +51,8 @@ RATE = [
     *on("sparse dense", top_k=2),
     *on("multi_label", top_k=2, thresholds=[0.2, 0.6], class_id=1),
     *on("sparse", class_id=1, thresholds=0.3),
+    *on("sparse", class_id=1, thresholds=0.3, from_logits=True),
+    *on("multi_label", average="samples", thresholds=0.5, zero_division=np.nan),
     *on("sparse ids", average="macro"),
     *on("multi_label", average="weighted", thresholds=0.3),
     *on("dense", average="none", num_classes=CLASSES),
@@ -64,7 +67,8 @@ BINARY_ENTROPY = [
 ]
 DENSE_ENTROPY = on("dense") + on("dense", from_logits=True) + on("dense", label_smoothing=0.1)
 SPARSE_ENTROPY = on("sparse sequences") + on("sparse", from_logits=True)
-CORRELATION = REAL
+CORRELATION = REGRESSION + on("vectors", axis=0)
+RANKED = on("lists sparse", k=2) + on("lists")
 
 METRIC_TABLE = {
     sm.Mean: (mean, on("values")),
@@ -104,6 +108,8 @@ METRIC_TABLE = {
             *on("sequences dense", average="macro"),
             *on("ids", average="weighted", num_classes=CLASSES),
             *on("multi_label", average="micro", threshold=0.4, from_logits=True),
+            *on("multi_label", average="samples", threshold=0.5, zero_division=1),
+            *on("sparse", average="macro", threshold=0.4, from_logits=True),
             *on("multi_label sparse", average="macro", threshold=0.3),
         ],
     ),
@@ -150,6 +156,9 @@ METRIC_TABLE = {
             *on("multi_label", label_weights=PER_CLASS),
             *on("multi_label", multi_label=True, num_labels=CLASSES, label_weights=PER_CLASS),
             *on("multi_label sparse", multi_label=True, num_thresholds=300),
+            *on("sparse dense", multi_label=True, from_logits=True),
+            *on("sparse", class_id=1),
+            *on("sparse", class_id=1, num_thresholds=30, from_logits=True),
             *on("sparse dense", multi_label=True),
         ],
     ),
@@ -165,7 +174,9 @@ METRIC_TABLE = {
     ),
     sm.PrecisionAtRecall: (
         curves.operating_point("precision", "recall"),
-        POINT + on("binary", num_thresholds=30, from_logits=True),
+        POINT
+        + on("binary", num_thresholds=30, from_logits=True)
+        + on("sparse", class_id=1, from_logits=True),
     ),
     sm.RecallAtPrecision: (curves.operating_point("recall", "precision"), POINT),
     sm.SensitivityAtSpecificity: (curves.operating_point("sensitivity", "specificity"), POINT),
@@ -181,7 +192,7 @@ METRIC_TABLE = {
     sm.SparseCategoricalCrossentropy: (metric(formulas.crossentropy), SPARSE_ENTROPY),
     sm.Perplexity: (statistics.perplexity, on("sparse") + on("sequences", from_logits=True)),
     sm.KLDivergence: (metric(formulas.kl_divergence), on("dense")),
-    sm.Poisson: (metric(formulas.poisson), REAL),
+    sm.Poisson: (metric(formulas.poisson), REGRESSION),
     sm.Hinge: (metric(formulas.hinge), on("binary multi_label")),
     sm.SquaredHinge: (metric(formulas.squared_hinge), on("binary multi_label")),
     sm.CategoricalHinge: (metric(formulas.categorical_hinge), on("dense")),
@@ -200,30 +211,70 @@ METRIC_TABLE = {
     sm.CosineSimilarity: (metric(formulas.cosine), on("vectors")),
     sm.PearsonCorrelation: (statistics.pearson, CORRELATION),
     sm.ConcordanceCorrelation: (statistics.concordance, CORRELATION),
+    sm.Quantile: (statistics.quantile, on("values", q=[0.5, 0.125]) + on("values")),
+    sm.AbsoluteErrorQuantile: (
+        statistics.absolute_error_quantile,
+        on("vectors", q=0.875) + on("real"),
+    ),
+    sm.SubsetAccuracy: (
+        counts.subset_accuracy,
+        on("multi_label") + on("multi_label", threshold=0.4, from_logits=True),
+    ),
+    sm.DiceScore: (
+        counts.dice_score,
+        [
+            *on("binary multi_label"),
+            *on("binary", threshold=0.4, from_logits=True),
+            *on("multi_label", per_image=True),
+            *on("sequences", num_classes=CLASSES, per_image=True),
+            *on("ids sparse dense", num_classes=CLASSES),
+        ],
+    ),
+    sm.NDCG: (ranking.ndcg, RANKED + on("lists", k=2, zero_division=np.nan)),
+    sm.DCG: (ranking.dcg, RANKED),
+    sm.MeanReciprocalRank: (ranking.reciprocal_rank, RANKED + on("sparse")),
+    sm.MeanAveragePrecision: (ranking.average_precision, RANKED),
+    sm.PrecisionAtK: (ranking.precision, RANKED),
+    sm.RecallAtK: (ranking.recall, RANKED),
+    sm.HitRate: (ranking.hit_rate, RANKED),
 }
 
 LOSS_TABLE = {
-    losses.BinaryCrossentropy: (loss(formulas.binary_crossentropy), BINARY_ENTROPY),
+    losses.BinaryCrossentropy: (
+        loss(formulas.binary_crossentropy),
+        on("binary", class_weight=[0.5, 2]) + BINARY_ENTROPY,
+    ),
     losses.BinaryFocalCrossentropy: (
         loss(formulas.binary_focal),
-        BINARY_ENTROPY + on("binary", apply_class_balancing=True, alpha=0.4, gamma=1.5),
+        on("binary", class_weight=[0.5, 2])
+        + BINARY_ENTROPY
+        + on("binary", apply_class_balancing=True, alpha=0.4, gamma=1.5),
     ),
-    losses.CategoricalCrossentropy: (loss(formulas.crossentropy), DENSE_ENTROPY),
+    losses.CategoricalCrossentropy: (
+        loss(formulas.crossentropy),
+        on("dense", class_weight=PER_CLASS) + DENSE_ENTROPY,
+    ),
     losses.CategoricalFocalCrossentropy: (
         loss(formulas.categorical_focal),
-        DENSE_ENTROPY + on("dense", alpha=[0.1, 0.2, 0.3, 0.4], gamma=1.5),
+        on("dense", class_weight=PER_CLASS)
+        + DENSE_ENTROPY
+        + on("dense", alpha=[0.1, 0.2, 0.3, 0.4], gamma=1.5),
     ),
     losses.SparseCategoricalCrossentropy: (
         loss(formulas.crossentropy),
-        SPARSE_ENTROPY + on("sparse", label_smoothing=0.1),
+        on("sequences", class_weight=PER_CLASS)
+        + SPARSE_ENTROPY
+        + on("sparse", label_smoothing=0.1),
     ),
     losses.SparseCategoricalFocalCrossentropy: (
         loss(formulas.categorical_focal),
-        SPARSE_ENTROPY + on("sparse", alpha=[0.1, 0.2, 0.3, 0.4], gamma=1.5),
+        on("sequences", class_weight=PER_CLASS)
+        + SPARSE_ENTROPY
+        + on("sparse", alpha=[0.1, 0.2, 0.3, 0.4], gamma=1.5),
     ),
     losses.CategoricalGeneralizedCrossEntropy: (
         loss(formulas.generalized_crossentropy),
-        on("sparse") + on("sequences", q=0.2),
+        on("sparse", class_weight=PER_CLASS) + on("sparse") + on("sequences", q=0.2),
     ),
     losses.KLDivergence: (loss(formulas.kl_divergence), on("dense")),
     losses.MeanSquaredError: (loss(formulas.squared_error), on("binary") + REAL),
@@ -231,6 +282,7 @@ LOSS_TABLE = {
     losses.MeanAbsolutePercentageError: (loss(formulas.percentage_error), REAL),
     losses.MeanSquaredLogarithmicError: (loss(formulas.squared_log_error), REAL),
     losses.Huber: (loss(formulas.huber), REAL + on("real", delta=0.3)),
+    losses.Pinball: (loss(formulas.pinball), REAL),
     losses.LogCosh: (loss(formulas.log_cosh), REAL),
     losses.Poisson: (loss(formulas.poisson), REAL),
     losses.CosineSimilarity: (loss(formulas.negated_cosine), on("vectors")),
@@ -246,6 +298,8 @@ LOSS_TABLE = {
     losses.CTC: (loss(formulas.ctc), on("transcripts")),
 }
 
+RANKING = (sm.NDCG, sm.DCG, sm.MeanReciprocalRank, sm.MeanAveragePrecision)
+RANKING += (sm.PrecisionAtK, sm.RecallAtK, sm.HitRate)
 # Kinds whose scores have an axis of classes that compete.
 CLASS_ROWS = ("sparse", "dense", "sequences")
 # Kinds that have no number of classes, outputs or items to vary.
@@ -341,6 +395,8 @@ TYPICAL = [
     case_of(sm.AUC, "binary", num_thresholds=30),
     case_of(sm.AUC, "binary"),
     case_of(sm.AveragePrecision, "multi_label", multi_label=True),
+    case_of(sm.Quantile, "values"),
+    case_of(sm.NDCG, "lists", k=2),
 ]
 
 

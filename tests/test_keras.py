@@ -5,8 +5,10 @@ import json
 
 import numpy as np
 import pytest
-from catalog import CLASSES, NEEDED, assert_close, data
+from catalog import CLASSES, LOSSES, METRICS, NEEDED, assert_close, data, each
+from fresh_process import output_of
 
+import streammetrics as sm
 from streammetrics import losses, metrics
 
 keras = pytest.importorskip("keras")
@@ -56,7 +58,7 @@ SETTINGS = {
     "CategoricalHinge": ("dense", [{}]),
     "Circle": ("embeddings", [{}, {"gamma": 4.0, "margin": 0.2, "remove_diagonal": False}]),
     "Dice": ("multi_label", [{}, {"axis": 1}]),
-    "F1Score": ("multi_label", AVERAGES),
+    "F1Score": ("multi_label", [options for options in AVERAGES if options["threshold"]]),
     "FBetaScore": ("dense", [options | {"beta": 2.0} for options in AVERAGES]),
     "Hinge": ("multi_label", [{}]),
     "Huber": ("vectors", [{}, {"delta": 0.3}]),
@@ -114,8 +116,10 @@ def settings(module):
             kind, options = SETTINGS.get(name, ("vectors", [{}]))
             parameters = inspect.signature(getattr(module, name)).parameters.values()
             needed = {p.name: NEEDED[p.name] for p in parameters if _is_needed(p)}
-            for each in options:
-                yield pytest.param(name, kind, needed | each, id=f"{name}-{list(each.values())}")
+            for chosen in options:
+                yield pytest.param(
+                    name, kind, needed | chosen, id=f"{name}-{list(chosen.values())}"
+                )
 
 
 def _is_needed(parameter):
@@ -200,3 +204,63 @@ def test_what_keras_serialized_gives_its_name_and_number(ours, theirs):
         rebuilt, original = ours.deserialize(stored), getattr(theirs, name)(**options)
         assert rebuilt.name == stored["config"]["name"]
         assert_same(rebuilt(*batch(kind)), original(*batch(kind)))
+
+
+def test_sparse_top_k_has_keras_shape_for_a_column_of_labels():
+    y, p = batch("sparse")
+    found, expected = (
+        x.sparse_top_k_categorical_accuracy(y[:, None], p, 2) for x in (metrics, keras.metrics)
+    )
+    assert_same(found, expected)
+
+
+class TestAMaskOnThePredictions:
+    def test_from_an_embedding(self):
+        tokens = np.array([[1, 0, 0, 0]])
+        embedded = keras.layers.Embedding(2, 2, weights=[np.eye(2)], mask_zero=True)(tokens)
+        scores = keras.layers.Dense(2, kernel_initializer="identity")(embedded)
+        assert metrics.SparseCategoricalAccuracy()([[1, 1, 1, 1]], scores) == 1
+        assert sm.MetricCollection(["accuracy"])([[1, 1, 1, 1]], scores) == {"accuracy": 1}
+
+    @each([case for case in METRICS + LOSSES if case.kind == "sequences"])
+    def test_is_weight_zero(self, case, rng):
+        (y, p), weights = case.data(), rng.random(48)
+        is_kept = rng.random(y.shape) < 0.7
+        masked = keras.layers.Masking()(np.float32(p * is_kept[..., None]))
+        options = {"reduction": "mean_with_sample_weight"} if case.takes("reduction") else {}
+        expected = case.make(**options)(y, p, is_kept * weights[:, None])
+        assert_same(case.make(**options)(y, masked, weights), expected)
+
+
+def test_a_users_function_that_keras_saved_does_not_become_ours():
+    def huber(y_true, y_pred):
+        return y_pred
+
+    stored = json.loads(json.dumps(keras.metrics.serialize(keras.metrics.MeanMetricWrapper(huber))))
+    with pytest.raises(ValueError, match="custom_objects"):
+        metrics.deserialize(stored)
+    assert metrics.deserialize(stored, {"huber": huber})([0], [7]) == 7
+
+
+def test_class_weight_is_that_of_fit():
+    (y, p), class_weight = batch("sparse"), {0: 2.0, 2: 0.5}
+    model = keras.Sequential([keras.Input((CLASSES,)), keras.layers.Dense(CLASSES)])
+    model.compile(keras.optimizers.SGD(0.0), keras.losses.SparseCategoricalCrossentropy(True))
+    fitted = model.fit(p, y, batch_size=len(y), class_weight=class_weight, verbose=0)
+    loss = losses.SparseCategoricalCrossentropy(True, class_weight=class_weight)
+    assert_same(loss(y, model.predict(p, verbose=0)), fitted.history["loss"][0])
+
+
+def test_a_metric_straight_in_model_compile_is_refused():
+    """PyTorch's backend would call it as a function, and average its running results."""
+    pytest.importorskip("torch")
+    program = """
+        import keras
+        model = keras.Sequential([keras.Input((1,)), keras.layers.Dense(1, "sigmoid")])
+        try:
+            model.compile(loss="mse", metrics=[sm.BinaryAccuracy()])
+            model.evaluate(np.ones((8, 1)), np.ones((8, 1)), batch_size=4, verbose=0)
+        except (TypeError, ValueError) as error:
+            print(error)
+    """
+    assert "as_keras" in output_of(program, KERAS_BACKEND="torch")

@@ -110,3 +110,24 @@ def test_float32_keeps_six_digits_over_a_long_stream():
     y, p = (np.tile(x, 3000).astype(np.float32) for x in data("real", 1000))
     expected = np.mean((p.astype(float) - y) ** 2)
     assert_close(fed(sm.MeanSquaredError(), y, p)(y, p), expected, 1e-6)
+
+
+@pytest.mark.parametrize("has_run_before", [False, True])
+@pytest.mark.parametrize(
+    "late",
+    [
+        "atexit.register(report)",
+        "threading.Thread(target=lambda: (threading.main_thread().join(), report())).start()",
+    ],
+    ids=["atexit", "thread"],
+)
+def test_a_large_batch_after_the_main_thread_has_ended(late, has_run_before):
+    program = f"""
+        import atexit, threading
+        def report():
+            print(sm.Sum()(np.ones(2_000_000)))
+        if {has_run_before}:
+            report()
+        {late}
+    """
+    assert output_of(program, OMP_NUM_THREADS="4").split() == ["2000000.0"] * (1 + has_run_before)

@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 import pytest
-from catalog import LOSSES, assert_close, data, each, softmax
+from catalog import LOSSES, METRICS, assert_close, assert_right, data, each, softmax
 
 import streammetrics as sm
 from streammetrics import losses
@@ -136,3 +136,58 @@ def test_circle_follows_the_paper(rng):
 def test_dtype_sets_the_type_of_the_result():
     assert losses.Huber(dtype="float32")(Y, P).dtype == np.float32
     assert losses.Huber()(np.float32(Y), np.float32(P)).dtype == np.float64
+
+
+@each([case for case in LOSSES if case.cls in (losses.Dice, losses.Tversky)])
+def test_overlap_losses_take_values_between_zero_and_one(case):
+    y, p = case.data()
+    with pytest.raises(ValueError, match=rf"^{case.cls.__name__} .*y_pred.*\[0, 1\]"):
+        case.make()(y, 5 * p - 2)
+    with pytest.raises(ValueError, match=f"^{case.cls.__name__} .*y_true.*255"):
+        case.make()(255 * y, p)
+
+
+@pytest.mark.parametrize("loss", [losses.Dice(), losses.dice, losses.tversky])
+def test_overlap_of_logits_is_refused(loss):
+    with pytest.raises(ValueError, match="y_pred"):
+        loss([[1, 0]], [[3, -2]])
+
+
+class TestCTCLimits:
+    def test_a_label_too_long_for_its_frames_is_infinitely_unlikely(self):
+        found = losses.ctc([[1, 1], [1, 2]], np.zeros((2, 2, 3)))
+        assert_close(found, [math.inf, 2 * math.log(3)])
+        assert losses.CTC()([[1, 1]], np.zeros((1, 2, 3))) == math.inf
+
+    def test_unless_its_weight_is_zero(self):
+        found = losses.CTC("sum")([[1, 1], [1, 2]], np.zeros((2, 2, 3)), [0, 1])
+        assert_close(found, 2 * math.log(3))
+
+    def test_a_class_masked_with_minus_infinity_adds_nothing(self):
+        logits = np.tile([0, 0, -math.inf], (1, 2, 1))
+        assert_close(losses.ctc([[1]], logits), [-math.log(3 / 4)])
+
+    @pytest.mark.parametrize("labels", [[0, 1, 2], [1, 0, 2]])
+    def test_a_blank_before_a_label_is_refused(self, labels):
+        with pytest.raises(ValueError, match=r"^CTC .*y_true.*blank"):
+            losses.CTC()([labels], np.zeros((1, 5, 3)))
+
+
+@each(
+    [
+        x
+        for x in LOSSES + METRICS
+        if x.cls.__name__.startswith("Binary")
+        and x.takes("label_smoothing")
+        and not x.has("class_weight")
+    ]
+)
+def test_binary_crossentropies_take_noisy_labels(case):
+    y, p = case.data()
+    noisy = y + np.where(y, 0.5, -0.5) * (np.arange(y.size).reshape(y.shape) % 3) / 2
+    if not case.takes("gamma"):
+        assert_right(case.make()(noisy, p), case.expected(noisy, p))
+    assert np.isfinite(case.make()(noisy, p))
+    for bad in (-0.6, 1.6):
+        with pytest.raises(ValueError, match="y_true"):
+            case.make()(np.full(y.shape, bad), p)

@@ -100,7 +100,9 @@ def test_a_batch_of_several_blocks(case):
     rows = 1_200_003 if case.kind in (*FLAT, "ids") else 300_001
     inputs, weights = case.data(rows), weights_for(rows)
     # Beyond its capacity, a summary that adapts to the values has a stated accuracy.
-    is_summary = case.has("q") or (case.takes("num_thresholds") and not case.has("num_thresholds"))
+    is_summary = case.cls is sm.Quantile or (
+        case.takes("num_thresholds") and not case.has("num_thresholds")
+    )
     for sample_weight in (None, weights):
         expected = case.expected(*inputs, sample_weight=sample_weight)
         assert_close(case.make()(*inputs, sample_weight), expected, 2e-4 if is_summary else 1e-6)

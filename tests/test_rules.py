@@ -4,7 +4,17 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from catalog import FLAT, LOSSES, METRIC_CLASSES, METRICS, ROWS, TYPICAL, assert_close, each
+from catalog import (
+    FLAT,
+    LOSSES,
+    METRIC_CLASSES,
+    METRICS,
+    RANKING,
+    ROWS,
+    TYPICAL,
+    assert_close,
+    each,
+)
 
 import streammetrics as sm
 from streammetrics import losses
@@ -28,7 +38,7 @@ def spoiled(x, filler):
     return x
 
 
-@each(METRICS)
+@each([case for case in METRICS if not case.has("zero_division")])
 def test_no_data_gives_zero(case):
     metric = case.make()
     assert not np.any(metric.result())
@@ -52,7 +62,13 @@ def test_a_trailing_one_changes_nothing(case):
     assert_close(case.make()(inputs[0], *columns[1:]), expected)
 
 
-@each([case for case in METRICS + SAMPLE_LOSSES if case.kind == "sequences"])
+@each(
+    [
+        case
+        for case in METRICS + SAMPLE_LOSSES
+        if case.kind == "sequences" and not case.has("per_image")
+    ]
+)
 def test_each_position_counts_once(case, rng):
     y, p = case.data()
     weights = rng.random(y.shape)
@@ -68,7 +84,7 @@ def test_a_scalar_weight_equals_that_weight_on_every_row(case):
     assert_close(found, case.make()(*case.data(), sample_weight=np.full(ROWS, 2.5)))
 
 
-@each(EVERYTHING)
+@each(EVERYTHING, compiled=TYPICAL)
 def test_weight_zero_removes_nan_and_bad_labels(case):
     inputs = case.data()
     expected = by_weight(case)(*(x[IS_KEPT] for x in inputs))
@@ -77,7 +93,7 @@ def test_weight_zero_removes_nan_and_bad_labels(case):
         assert_close(by_weight(case)(*bad, sample_weight=IS_KEPT), expected)
 
 
-@each([case for case in EVERYTHING if not case.has("axis")])
+@each(EVERYTHING, compiled=TYPICAL)
 def test_a_mask_is_weight_zero(case):
     *others, last = case.data()
     masked = np.ma.masked_invalid(spoiled(last, np.nan))
@@ -85,7 +101,7 @@ def test_a_mask_is_weight_zero(case):
     assert_close(by_weight(case)(*others, masked), expected)
 
 
-@each(EVERYTHING)
+@each(EVERYTHING, compiled=METRICS)
 @pytest.mark.parametrize("bad", [np.nan, np.inf])
 def test_weights_must_be_finite(case, bad):
     with pytest.raises(ValueError, match="sample_weight must be finite"):
@@ -95,7 +111,7 @@ def test_weights_must_be_finite(case, bad):
 HAS_IDS = [case for case in EVERYTHING if case.kind in ("sparse", "sequences", "ids", "binary")]
 
 
-@each([case for case in HAS_IDS if case.takes("ignore_class")])
+@each([case for case in HAS_IDS if case.takes("ignore_class")], compiled=TYPICAL)
 @pytest.mark.parametrize("ignored", [-1, 255])
 def test_ignore_class_is_weight_zero(case, ignored):
     y, p = case.data()
@@ -108,10 +124,14 @@ def test_every_metric_of_class_ids_has_ignore_class(case):
     assert case.takes("ignore_class")
 
 
-@each([case for case in EVERYTHING if case.kind == "sparse" and case.cls is not losses.Circle])
+@each(
+    [case for case in EVERYTHING if case.kind == "sparse" and case.cls is not losses.Circle],
+    compiled=TYPICAL,
+)
 @pytest.mark.parametrize("bad", [-1, 4, 0.5])
 def test_a_class_id_must_be_whole_and_in_range(case, bad):
     y, p = case.data()
+    bad = 2**40 if bad == -1 and case.cls in RANKING else bad  # There it marks padding.
     with pytest.raises(ValueError, match=f"^{case.cls.__name__} .*y_true.*16 offending.*index 1"):
         case.make()(spoiled(y, bad), p)
 
@@ -161,9 +181,10 @@ def test_one_nan_in_a_wide_batch_shows(case, rows, width):
             bad = p.copy()
             bad[-1, ..., column] = np.nan
             assert_nan_shows(case, y, bad)
+            assert_nan_shows(case, np.asfortranarray(y), np.asfortranarray(bad))
 
 
-@each(EVERYTHING)
+@each(EVERYTHING, compiled=TYPICAL)
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])
 def test_narrow_floats_give_the_result_of_their_exact_values(case, dtype):
     narrow = [x.astype(dtype) if x.dtype.kind == "f" else x.astype(np.uint8) for x in case.data()]
@@ -194,7 +215,7 @@ FORMS = {
 }
 
 
-@each([case for case in EVERYTHING if case.cls is not sm.MeanMetricWrapper])
+@each([case for case in EVERYTHING if case.cls is not sm.MeanMetricWrapper], compiled=TYPICAL)
 def test_ordinary_input_is_accepted(case, rng):
     inputs = [*case.data(), rng.random(ROWS)]
     expected = case.make()(*inputs)
@@ -236,7 +257,7 @@ def test_direction_says_which_way_a_better_model_moves(cls):
         x for x in METRICS if x.cls is cls and x.kind not in ("sorted_ids", "dense_and_ids")
     )
     if case.make().direction is None:
-        undirected = sm.Mean, sm.Sum, sm.Min, sm.Max, sm.MeanMetricWrapper
+        undirected = sm.Mean, sm.Sum, sm.Min, sm.Max, sm.Quantile, sm.MeanMetricWrapper
         assert cls in (*undirected, sm.ConfusionMatrix, sm.CalibrationRatio)
         return
     y, p = case.data()

@@ -1,10 +1,11 @@
 """Metrics and losses that users write in Keras' style."""
 
 import math
+import re
 
 import numpy as np
 import pytest
-from catalog import METRICS, assert_close, data, each, fed
+from catalog import METRICS, assert_close, assert_right, data, each, fed
 
 import streammetrics as sm
 from streammetrics import losses
@@ -106,8 +107,91 @@ def test_an_update_that_raises_half_way_is_undone():
 
 
 def test_variables_include_those_of_nested_metrics():
-    metric = fed(Harmonic(), Y, P)
-    assert [float(variable) for variable in metric.variables] == [2, 0, 1] * 2
+    source, target = fed(Harmonic(), Y, P), Harmonic()
+    for variable, twin in zip(source.variables, target.variables, strict=True):
+        twin.assign(variable.value)
+    assert_close(target.result(), {"f1": 0.8, "recall": 2 / 3})
+
+
+@each(METRICS)
+def test_assigning_the_variables_moves_the_whole_state(case):
+    source, target = fed(case.make(), *case.data()), fed(case.make(), *case.data(seed=1))
+    for variable, twin in zip(source.variables, target.variables, strict=True):
+        twin.assign(variable.value)
+    assert_right(target.result(), case.expected(*case.data()))
+
+
+class Listing(sm.Metric):
+    def __init__(self, **kwargs):
+        super().__init__(**kwargs)
+        self.values = []
+
+    def update_state(self, y_true, y_pred, sample_weight=None):
+        self.values.append(np.mean(y_pred))
+
+    def result(self):
+        return np.mean(self.values)
+
+    def reset_state(self):
+        self.values = []
+
+
+class Rebinding(Hits):
+    def update_state(self, y_true, y_pred, sample_weight=None):
+        self.hits = self.hits + len(y_true)
+
+
+class AddingInPlace(Hits):
+    def update_state(self, y_true, y_pred, sample_weight=None):
+        self.hits += len(y_true)
+
+
+class Scattering(sm.Metric):
+    def __init__(self, **kwargs):
+        super().__init__(**kwargs)
+        self.hits = self.add_variable((2,))
+
+    def update_state(self, y_true, y_pred, sample_weight=None):
+        np.add.at(self.hits, y_true, 1)
+
+    def result(self):
+        return np.sum(self.hits)
+
+
+class TestUndeclaredState:
+    def test_works_as_long_as_nothing_would_drop_it(self):
+        assert fed(Listing(), [0], [1])([0], [3]) == 2
+
+    @pytest.mark.parametrize(
+        "travel", [sm.synchronize, Listing.state_dict, lambda x: Listing().merge_state([x])]
+    )
+    def test_is_an_error_where_it_would_be_lost(self, travel):
+        with pytest.raises(ValueError, match=r"values.*add_variable"):
+            travel(fed(Listing(), Y, P))
+
+    @pytest.mark.parametrize("cls", [Rebinding, AddingInPlace, Scattering])
+    def test_a_variable_changed_without_assign_is_right_or_an_error(self, cls):
+        collection = sm.MetricCollection({"rows": cls()})
+        try:
+            found = [collection.evaluate([(Y, P)])["rows"] for _ in range(3)]
+        except (ValueError, TypeError, AttributeError) as error:
+            assert re.search("hits|assign", str(error))  # noqa: PT017
+        else:
+            assert found == [4, 4, 4]
+
+
+def test_a_subclass_of_a_built_in_may_set_attributes_of_its_own():
+    class Counting(sm.Precision):
+        def __init__(self, scale=1.0, **kwargs):
+            super().__init__(**kwargs)
+            self.scale = scale
+
+        def result(self):
+            return self.scale * super().result()
+
+    metric = Counting()
+    metric.scale = 3.0
+    assert metric(Y, P) == 3
 
 
 def test_a_variable_reads_like_an_array():

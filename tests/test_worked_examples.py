@@ -239,3 +239,9 @@ class TestOrdinaryObject:
         mean = fed(sm.Mean(), [1, 3])
         assert (float(mean.total), float(mean.count)) == (4, 2)
         assert np.asarray(fed(sm.MeanIoU(2), [0], [1]).total_cm).tolist() == [[0, 1], [0, 0]]
+
+
+@pytest.mark.parametrize("shape", [(2,), (2, 1)])
+def test_the_sparse_top_k_function_keeps_the_shape_of_the_labels(shape):
+    found = sm.metrics.sparse_top_k_categorical_accuracy(np.reshape([1, 2], shape), ROWS[:2], k=2)
+    assert np.array_equal(found, np.reshape([1, 0], shape))
