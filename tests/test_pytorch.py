@@ -10,7 +10,7 @@ from catalog import LOSSES, METRICS, assert_close, data, each, fed
 import streammetrics as sm
 from streammetrics import losses
 from streammetrics._core import libraries
-from streammetrics._core.convert import as_numpy
+from streammetrics._inputs.convert import as_numpy
 
 torch = pytest.importorskip("torch")
 F = torch.nn.functional

@@ -9,14 +9,9 @@ import attrs
 
 from streammetrics._config import serialization
 from streammetrics._config.options import CHECKS, Check, optional
-from streammetrics._core.errors import NO_ADVICE, Advice, InputError
+from streammetrics._inputs.errors import NO_ADVICE, Advice, InputError
 
 C = TypeVar("C", bound="Configured")
-
-_SHAPE_THE_STATE = frozenset(
-    {"num_thresholds", "num_classes", "num_labels", "num_bins", "multi_label", "average"}
-    | {"metric", "batches"}
-)
 
 
 def snake_case(name: str) -> str:
@@ -32,13 +27,14 @@ class Configured:
     """The base of metrics, losses and wrappers."""
 
     name: Any
+    """Unlike the other arguments, it may change."""
     _checks: ClassVar[dict[str, Check]] = {}
     _fields_init: ClassVar[Any] = None
     """The generated `__init__`. The arguments of any other are recorded for `get_config`."""
     _common_arguments: ClassVar[tuple[str, ...]] = ("name",)
-    _advice: Advice = NO_ADVICE
-    _derived: ClassVar[tuple[str, ...]] = ()
-    """Attributes that `_prepare` works out from the configuration, and that are not pickled."""
+    _is_set_up = False
+    _cache: dict[Any, Any]
+    """What follows from the configuration. Clones share it, and pickles drop it."""
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         self = super().__new__(cls)
@@ -49,44 +45,48 @@ class Configured:
     def __attrs_post_init__(self) -> None:
         """The set-up that both the generated and the hand-written `__init__` reach."""
         self.name = self.name or snake_case(type(self).__name__)
+        self._cache = {}
         try:
             self._declare()
-            self._derive()
         except InputError as error:
             raise self._blame(error) from None
-        vars(self)["_is_set_up"] = True
+        self._is_set_up = True
 
     def _declare(self) -> None:
         """Check the arguments against each other, and declare the state."""
 
-    def _prepare(self) -> None:
-        """Work out what every call needs. Runs again whenever an argument is reassigned."""
-
-    def _derive(self) -> None:
-        """Forget all that came from the earlier arguments, and prepare again."""
-        vars(self).pop("_known_identity", None)
-        self._prepare()
-
     def __setattr__(self, attribute: str, value: Any) -> None:
-        check = self._checks.get(attribute)
-        if check is None:
-            object.__setattr__(self, attribute, value)
-            return
-        if attribute in _SHAPE_THE_STATE and "_is_set_up" in vars(self) and is_built_in(type(self)):
-            raise AttributeError(f"{attribute} cannot change. Make a new metric.")
-        try:
-            object.__setattr__(self, attribute, check.apply(attribute.lstrip("_"), value))
-            if "_is_set_up" in vars(self):
-                self._derive()
-        except InputError as error:
-            raise error.blame(type(self).__name__) from None
+        if (check := self._checks.get(attribute)) is not None:
+            try:
+                value = check.apply(attribute.lstrip("_"), value)
+            except InputError as error:
+                raise error.blame(type(self).__name__) from None
+            if self._is_set_up and attribute != "name":
+                self._reconfigure(attribute)
+        object.__setattr__(self, attribute, value)
+
+    def _reconfigure(self, attribute: str) -> None:
+        """A Keras-style subclass sets its arguments after `super().__init__`; nothing else may."""
+        if is_built_in(type(self)):
+            kind = type(self).__name__
+            raise AttributeError(f"{attribute.lstrip('_')} cannot change. Make a new {kind}.")
+        self._cache = {}
 
     def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if key not in self._derived}
+        return vars(self) | {"_cache": {}}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self._derive()
+
+    @property
+    def _settings(self) -> dict[str, Any]:
+        """The checked arguments by name."""
+        return {key: getattr(self, key) for key in self._checks}
+
+    @property
+    def _advice(self) -> Advice:
+        """Fixes that are better than the general ones."""
+        return NO_ADVICE
 
     def _blame(self, error: InputError) -> ValueError:
         return error.blame(f"{type(self).__name__} {self.name!r}", self._advice)

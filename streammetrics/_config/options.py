@@ -3,13 +3,23 @@
 import math
 import numbers
 import operator
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from streammetrics._core.convert import to_host
-from streammetrics._core.errors import InputError
+from streammetrics._inputs.convert import as_numpy
+from streammetrics._inputs.errors import InputError
+
+# What the arguments may be, for a user's type checker.
+Average = Literal["micro", "macro", "weighted", "samples", "none"]
+Reduction = Literal["sum_over_batch_size", "sum", "mean", "mean_with_sample_weight", "none", "auto"]
+Multioutput = Literal["uniform_average", "raw_values"]
+Numbers = Sequence[float] | NDArray[Any]
+Names = Sequence[str] | NDArray[Any]
+Ignored = int | str | Sequence[int | str]
+ClassWeight = Numbers | Mapping[int, float]
 
 FLOAT_TYPES = ("float64", "float32", "float16", "bfloat16")
 
@@ -30,12 +40,12 @@ class Check(NamedTuple):
 
 
 def _where(expected: str, convert: Callable[[Any], Any], is_valid: Callable[[Any], Any]) -> Check:
-    def checked(value: Any) -> Any:
-        if not is_valid(converted := convert(value)):
+    def converted(value: Any) -> Any:
+        if not is_valid(found := convert(value)):
             raise ValueError
-        return converted
+        return found
 
-    return Check(expected, checked)
+    return Check(expected, converted)
 
 
 def _integer(value: Any) -> int:
@@ -95,7 +105,8 @@ def list_of(check: Check, may_be_empty: bool = False) -> Check:
     def convert(values: Any) -> list[Any]:
         if isinstance(values, str):
             raise TypeError
-        return [check.convert(x) for x in (to_host(values) if hasattr(values, "shape") else values)]
+        items = as_numpy(values, "the list") if hasattr(values, "shape") else values
+        return [check.convert(item) for item in items]
 
     if may_be_empty:
         return Check(f"a list, each item {check.expected}", convert)
@@ -105,8 +116,34 @@ def list_of(check: Check, may_be_empty: bool = False) -> Check:
 def one_or_list(check: Check) -> Check:
     return Check(
         f"{check.expected}, or a non-empty list of them",
-        lambda value: (list_of(check) if np.ndim(value) else check).convert(value),
+        lambda value: (list_of(check) if _is_many(value) else check).convert(value),
     )
+
+
+def _is_many(value: Any) -> bool:
+    return isinstance(value, list | tuple | set | frozenset | range) or np.ndim(value) > 0
+
+
+def _label(value: Any) -> int | str:
+    return str(value) if isinstance(value, str) else _integer(value)
+
+
+def _zero_division(value: Any) -> float:
+    # A config that has been through a checkpoint holds NaN as text.
+    number = math.nan if value == "nan" else value
+    return (
+        math.nan if isinstance(number, float) and math.isnan(number) else {0: 0.0, 1: 1.0}[number]
+    )
+
+
+def _class_weight(value: Any) -> list[float] | dict[int, float]:
+    if not isinstance(value, Mapping):
+        return list_of(NOT_NEGATIVE).convert(value)  # type: ignore[no-any-return]
+    # JSON turns the keys into text.
+    return {
+        integer_from(0).convert(int(key) if isinstance(key, str) else key): NOT_NEGATIVE.convert(x)
+        for key, x in value.items()
+    }
 
 
 INTEGER = Check("an integer", _integer)
@@ -122,7 +159,7 @@ REDUCTIONS = ("sum_over_batch_size", "sum", "mean", "mean_with_sample_weight", "
 CHECKS = {
     "alpha": NUMBER,
     "apply_class_balancing": FLAG,
-    "average": one_of(None, "none", "micro", "macro", "weighted"),
+    "average": one_of(None, "none", "micro", "macro", "weighted", "samples"),
     "axis": INTEGER,
     "beta": NUMBER,
     "class_aggregation": one_of(None, "uniform_average", "variance_weighted_average"),
@@ -132,6 +169,7 @@ CHECKS = {
         list_of(Check("", str)).convert,
         lambda names: len(set(names)) == len(names),
     ),
+    "class_weight": Check("a list of weights, or a dict of them by class id", _class_weight),
     "confidence": OPEN_FRACTION,
     "curve": one_of("ROC", "PR", "PRGAIN"),
     "delta": POSITIVE,
@@ -139,19 +177,23 @@ CHECKS = {
     "from_logits": FLAG,
     "from_sorted_ids": FLAG,
     "gamma": NOT_NEGATIVE,
-    "ignore_class": optional(INTEGER),
+    "ignore_class": optional(one_or_list(Check("a class id or name", _label))),
     "k": integer_from(1),
     "label_smoothing": FRACTION,
     "label_weights": list_of(NOT_NEGATIVE),
     "margin": NUMBER,
     "multi_label": FLAG,
+    "multioutput": one_of("uniform_average", "raw_values"),
     "name": optional(TEXT),
     "num_bins": integer_from(1),
     "num_classes": integer_from(1),
     "num_labels": integer_from(1),
+    "num_outputs": integer_from(1),
     "num_regressors": integer_from(0),
     "num_thresholds": integer_from(1),
+    "per_image": FLAG,
     "q": OPEN_FRACTION,
+    "quantile": FRACTION,
     "reduction": one_of(*REDUCTIONS, auto="sum_over_batch_size"),
     "remove_diagonal": FLAG,
     "sparse_y_pred": FLAG,
@@ -161,4 +203,13 @@ CHECKS = {
     "threshold": NUMBER,
     "thresholds": one_or_list(NUMBER),
     "top_k": integer_from(1),
+    "zero_division": Check("0, 1 or NaN", _zero_division),
 }
+_OF_FUNCTIONS = CHECKS | {"alpha": one_or_list(NUMBER), "axis": optional(one_or_list(INTEGER))}
+
+
+def checked(options: Mapping[str, Any]) -> dict[str, Any]:
+    """The arguments of a function."""
+    return {
+        key: _OF_FUNCTIONS[key].apply(key, value) for key, value in options.items() if key in CHECKS
+    }

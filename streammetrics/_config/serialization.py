@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from streammetrics._core.convert import to_host
-from streammetrics._core.libraries import library
+from streammetrics._backends import backend_of
+from streammetrics._backends.numpy_types import widened
+from streammetrics._inputs.convert import as_numpy
 
 CustomObjects = Mapping[str, Any] | None
 
@@ -53,8 +54,10 @@ def encode(value: Any) -> Any:
         return {key: encode(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [encode(item) for item in value]
-    if isinstance(value, np.ndarray | np.generic) or library(value):
-        return to_host(value).tolist()
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if backend_of(value):
+        return widened(as_numpy(value, "an argument")).tolist()
     return serialize(value) if callable(value) and not isinstance(value, type) else value
 
 
@@ -78,9 +81,10 @@ def _resolve(name: Any, spec: dict[str, Any], custom: Mapping[str, Any], family:
     for key in (spec.get("registered_name"), name):
         if isinstance(key, str) and key in custom:
             return custom[key]
-    package, _, rest = str(spec.get("module") or "keras").partition(".")
-    # A user's class may share its name with one of ours, and must not turn into it.
-    if package in ("keras", "streammetrics", "builtins") and isinstance(name, str):
+    # A user's class or function may share its name with one of ours, and must not turn into it.
+    # Keras writes None or "builtins" as its module.
+    package, _, rest = str(spec.get("module", "keras")).partition(".")
+    if package in ("keras", "streammetrics") and isinstance(name, str):
         stated = [key for key in CATALOGS if key in rest.split(".")]
         for key in (*stated, family, "loop"):
             if name in CATALOGS[key]:
@@ -99,8 +103,9 @@ def find(name: str, names: Mapping[str, Any], noun: str) -> Any:
     wanted = name.lower().replace("_", "")
     if wanted in loose:
         return names[loose[wanted]]
-    nearest = difflib.get_close_matches(wanted, loose, n=1, cutoff=0)[0]
-    raise ValueError(f"There is no {noun} called {name!r:.80}. Did you mean {loose[nearest]!r}?")
+    nearest = difflib.get_close_matches(wanted, loose, n=1, cutoff=0.75)
+    hint = f"Did you mean {loose[nearest[0]]!r}?" if nearest else "The reference lists them all."
+    raise ValueError(f"There is no {noun} called {name!r:.80}. {hint}")
 
 
 def build(identifier: Any, names: Mapping[str, Any], family: str, custom: CustomObjects) -> Any:

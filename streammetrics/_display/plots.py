@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from streammetrics._core.extras import require
+from streammetrics._backends.extras import require
 from streammetrics._display.text import printable
 
 Lines = Mapping[str, tuple[Any, Any]]

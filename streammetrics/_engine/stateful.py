@@ -1,117 +1,31 @@
-"""Reset, merge, clone and checkpoint, all derived from declared state."""
+"""What every metric, collection and wrapper can do, derived from its declared state."""
 
+import contextlib
 import copy
-import functools
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, Self, TypeVar
+import sys
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
-from streammetrics._config.fields import Configured, is_built_in
-from streammetrics._core.errors import InputError
-from streammetrics._state.transaction import Transaction, on_rollback
-from streammetrics._state.variable import State
+from streammetrics._backends.extras import require
+from streammetrics._config.fields import is_built_in
+from streammetrics._engine import route, stateless
+from streammetrics._engine.checkpointed import Checkpointed
+from streammetrics._engine.hosted import Refusal, on_host, reads_state
+from streammetrics._engine.plan import Members
+from streammetrics._inputs.errors import BadValues, InputError
+from streammetrics._state.checkpoints import EVERY_WORKER
+from streammetrics._state.transaction import atomically, on_rollback
 
-S = TypeVar("S", bound=State)
-
-FORMAT_VERSION = 1
-# Arguments that label a result, and have no bearing on what the state means.
-_LABELS = ("name", "dtype", "prefix", "class_names", "max_groups", "module", "registered_name")
+R_co = TypeVar("R_co", covariant=True)
 
 
-class Checkpointed(Configured):
-    """Anything that has declared state, of its own or in the objects that it holds."""
-
-    _declared: list[State]
-
-    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
-        self = super().__new__(cls, *args, **kwargs)
-        vars(self)["_declared"] = []
-        return self
-
-    def _track(self, state: S) -> S:
-        self._declared.append(state)
-        on_rollback(self._declared.pop)
-        return state
-
-    def _nested(self) -> dict[str, "Stateful"]:
-        return {}
-
-    def _identity(self) -> Any:
-        """What two objects must have in common for one's state to mean the same in the other."""
-        identity = vars(self).get("_known_identity")
-        if identity is None:
-            identity = _without_labels(self._plain_config())
-            if is_built_in(type(self)):  # A user's `get_config` may read any attribute.
-                vars(self)["_known_identity"] = identity
-        return identity
-
-    def _plain_config(self) -> Any:
-        return _plain(self.get_config())
-
-    def state_dict(self) -> dict[str, Any]:
-        """The configuration and the whole state, in types that JSON can hold."""
-        return {
-            "format_version": FORMAT_VERSION,
-            "class_name": type(self).__name__,
-            "config": self._plain_config(),
-            "state": self._dump(),
-        }
-
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Replace the state with what `state_dict` gave. A refused state changes nothing."""
-        try:
-            with Transaction():
-                self._require_compatible(state)
-                self._load(state["state"])
-        except InputError as error:
-            raise self._blame(error) from None
-        except (KeyError, IndexError, TypeError, ValueError, AttributeError) as error:
-            problem = f"the state is damaged ({type(error).__name__}: {error})"
-            raise self._blame(InputError(problem, "Pass what state_dict() returned.")) from None
-
-    def _require_compatible(self, state: Mapping[str, Any]) -> None:
-        version = state["format_version"]
-        if type(version) is not int or version < 1:
-            raise ValueError(f"its format version is {version!r}")
-        if version > FORMAT_VERSION:
-            raise InputError(
-                f"the state has format version {version}; this release reads {FORMAT_VERSION}",
-                "Upgrade streammetrics.",
-            )
-        mine = _without_labels(self._plain_config())
-        self._require_same(state["class_name"], _without_labels(state["config"]), mine)
-
-    def _require_same(self, class_name: str, theirs: Any, mine: Any) -> None:
-        if class_name != type(self).__name__:
-            raise InputError(f"the state must come from the same class; received {class_name}'s")
-        if theirs != mine:
-            keys = [key for key in {**mine, **theirs} if mine.get(key, ...) != theirs.get(key, ...)]
-            listed = "; ".join(
-                f"{key}={theirs.get(key)!r:.300}, not {mine.get(key)!r:.300}" for key in keys
-            )
-            raise InputError(f"the state comes from another configuration, with {listed}")
-
-    def _dump(self) -> dict[str, Any]:
-        return {
-            "variables": [[state.name, state.dump()] for state in self._declared],
-            "nested": {key: child._dump() for key, child in self._nested().items()},
-        }
-
-    def _load(self, dumped: Mapping[str, Any]) -> None:
-        nested = self._nested()
-        self._require_same_parts([name for name, _ in dumped["variables"]], dumped["nested"])
-        for state, (_, value) in zip(self._declared, dumped["variables"], strict=True):
-            state.load(value)
-        for key, child in nested.items():
-            child._load(dumped["nested"][key])
-
-    def _require_same_parts(self, variables: list[str], nested: Iterable[str]) -> None:
-        mine = [state.name for state in self._declared] + sorted(self._nested())
-        if (theirs := variables + sorted(nested)) != mine:
-            raise InputError(
-                f"the state must have the parts {mine}; received {theirs}",
-                "If it is not damaged, declare all variables in __init__.",
-            )
+class _HasResult(Protocol[R_co]):
+    def update_state(self, *args: Any, **kwargs: Any) -> None: ...
+    def result(self) -> R_co: ...
+    def _blame(self, error: InputError) -> ValueError: ...
 
 
 class Scalar(NamedTuple):
@@ -126,11 +40,33 @@ class Scalar(NamedTuple):
     """The weight that a rate rests on, if that is less than all: the positives, for a recall."""
 
 
+class Feeding(NamedTuple):
+    """How a collection must call a member."""
+
+    takes_values: bool = False
+    """One argument of values, in place of labels and predictions."""
+    averages_values: bool = False
+    keywords: frozenset[str] = frozenset()
+
+
 class Stateful(Checkpointed):
-    """What every metric, collection and wrapper can do."""
+    """The base of metrics, collections and wrappers."""
 
     _is_group = False
     """Whether its results go by the names of its members, not by its own."""
+    _is_shared = False
+    _is_compiled = False
+    _backlog: route.Backlog | None = None
+    _refusal: Refusal | None = None
+    _latest_values: Any = None
+    """For `stateless`: the refusal that values last brought along."""
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if "result" in vars(cls):
+            cls.result = reads_state(cls.result)  # type: ignore[method-assign]
+        if "reset_state" in vars(cls):
+            cls.reset_state = on_host(cls.reset_state)  # type: ignore[method-assign]
 
     def update_state(self, *args: Any, **kwargs: Any) -> None:
         """Take in one batch. A refused batch changes nothing."""
@@ -140,31 +76,70 @@ class Stateful(Checkpointed):
         """The value over all batches since the last reset. Changes nothing."""
         raise NotImplementedError(f"{type(self).__name__} must define result().")
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self: _HasResult[R_co], *args: Any, **kwargs: Any) -> R_co:
+        if "keras" in sys.modules and sys._getframe(1).f_globals["__name__"].startswith(
+            "keras.src.m"
+        ):
+            # Keras would take it for a function, average its running results and never reset it.
+            problem = "Keras cannot reset it, so it does not go into model.compile as it is"
+            raise self._blame(
+                InputError(problem, "Pass streammetrics.integrations.as_keras(metric).")
+            )
         self.update_state(*args, **kwargs)
         return self.result()
 
+    @on_host
     def reset_state(self) -> None:
         """Return every variable to its initial value."""
+        if self._backlog is not None and route.current_transaction() is None:
+            self._backlog.discard()
         for state in self._declared:
             state.reset()
         for child in self._nested().values():
             child.reset_state()
+        self._set_refusal(None)
+
+    def compile(self) -> Self:
+        """From now on, take in batches on a CPU with fused loops. Needs the `fast` extra.
+
+        A loop is compiled when a new type of input first arrives, and serves the whole process.
+        """
+        require("numba", "fast", "compile()")
+        if self._backlog is not None:
+            self._backlog.drain()
+        self._is_compiled = True
+        for child in (*self._nested().values(), *(x for s in self._declared for x in s.parts())):
+            child.compile()
+        return self
 
     def clone(self) -> Self:
         """The same configuration, with no state."""
-        # A built-in's attributes are configuration, which two objects can share.
-        copier = _copy_shallow if is_built_in(type(self)) else copy.deepcopy
-        twin: Self = copier(self, self._empty_parts())
+        memo: dict[int, Any] = {id(state): state.fresh() for state in self._declared}
+        memo |= {id(child): child.clone() for child in self._nested().values()}
         if not is_built_in(type(self)):
-            twin.reset_state()  # It may know of state that was never declared.
+            twin = copy.deepcopy(self, memo)
+            twin._forget()
+            return twin
+        # A built-in's attributes are configuration, which two objects can share.
+        twin = object.__new__(type(self))
+        for key, value in vars(self).items():
+            if key not in _PASSING:
+                object.__setattr__(twin, key, memo.get(id(value), value))
+        twin._declared = [memo[id(state)] for state in self._declared]
         return twin
 
-    def _empty_parts(self) -> dict[int, Any]:
-        """A `deepcopy` memo that swaps each holder of state for an empty one."""
-        memo: dict[int, Any] = {id(state): state.fresh() for state in self._declared}
-        return memo | {id(child): child.clone() for child in self._nested().values()}
+    def _forget(self) -> None:
+        """Empty a deep copy, which may know of state that was never declared."""
+        self.reset_state()
 
+    def __getstate__(self) -> dict[str, Any]:
+        if self._backlog is not None:
+            self._backlog.drain()
+        return {
+            k: x for k, x in super().__getstate__().items() if k == "_refusal" or k not in _PASSING
+        }
+
+    @on_host
     def merge_state(self, others: Iterable[Self]) -> None:
         """Add the state of others of the same configuration, which stay as they are."""
         sources = [others] if isinstance(others, Stateful) else list(others)
@@ -174,8 +149,8 @@ class Stateful(Checkpointed):
                 if other is self or not isinstance(other, Stateful):
                     raise InputError(f"others must be other metrics; received {other!r:.80}")
                 self._require_same(type(other).__name__, other._identity(), identity)
-            with Transaction():
-                self._merge(sources)
+                other._require_sound("merge_state")
+            atomically(partial(self._merge, sources))
         except InputError as error:
             raise self._blame(error) from None
 
@@ -187,36 +162,7 @@ class Stateful(Checkpointed):
         for key, child in self._nested().items():
             child.merge_state([other._nested()[key] for other in others])
 
-    def _has_data(self) -> bool:
-        """Whether any sample has counted."""
-        return any(state.raw is not state.initial for state in self._declared) or any(
-            child._has_data() for child in self._nested().values()
-        )
-
-    def _require_sound(self) -> None:
-        """Raise if a batch was left out, or if there is state that was never declared."""
-
-    def _spans_batch(self) -> bool:
-        """Whether it is defined on whole batches, so that splitting one changes the result."""
-        return any(child._spans_batch() for child in self._nested().values())
-
-    def _adopt_reading(self, other: Self) -> None:
-        """Make this empty clone read shapes as `other` has settled them."""
-
-    def _declared_bytes(self) -> int:
-        """How large the state is known to get."""
-        own = sum(state.declared_bytes for state in self._declared)
-        return own + sum(child._declared_bytes() for child in self._nested().values())
-
-    def _scalars(self, result: Any, class_names: Sequence[Any] | None) -> Iterator[Scalar]:
-        """Every number in a result of this object."""
-        raise NotImplementedError
-
-    def _feeding(self) -> "Feeding":
-        """Which arguments `update_state` wants."""
-        raise NotImplementedError
-
-    def scalars(self, class_names: Sequence[Any] | None = None) -> dict[str, float]:
+    def scalars(self, class_names: Sequence[object] | None = None) -> dict[str, float]:
         """`result()` as a flat dict of Python floats, for loggers.
 
         An array gives `name_0`, `name_1` and so on. A per-class result takes the `class_names` of
@@ -224,7 +170,8 @@ class Stateful(Checkpointed):
         """
         return {key: scalar.value for key, scalar in self._named_scalars(class_names).items()}
 
-    def _named_scalars(self, class_names: Sequence[Any] | None) -> dict[str, Scalar]:
+    @on_host
+    def _named_scalars(self, class_names: Sequence[object] | None) -> dict[str, Scalar]:
         scalars = list(self._scalars(self.result(), class_names))
         # Single results keep their plain names, even beside `f1_score`'s class 1.
         taken = {scalar.path[0] for scalar in scalars if len(scalar.path) == 1}
@@ -237,34 +184,118 @@ class Stateful(Checkpointed):
             named[key] = scalar
         return named
 
+    # Keras' way of keeping state outside the metric, for `jax.jit`.
 
-class Feeding(NamedTuple):
-    """How a collection must call a member."""
+    @property
+    def variables(self) -> list[Any]:
+        """The state as arrays, each with `value` and `assign`. Built-in metrics pack theirs."""
+        return stateless.variables_of(self)
 
-    takes_values: bool = False
-    """One argument of values, in place of labels and predictions."""
-    averages_values: bool = False
-    keywords: frozenset[str] = frozenset()
+    def stateless_update_state(
+        self, metric_variables: Sequence[Any], *args: Any, **kwargs: Any
+    ) -> list[Any]:
+        """The values that the variables would have after this batch. The metric does not change."""
+        return stateless.updated(self, metric_variables, args, kwargs)
+
+    def stateless_result(self: _HasResult[R_co], metric_variables: Sequence[Any]) -> R_co:
+        """The result for these values of the variables. Call it outside a compiled step."""
+        return stateless.result(self, metric_variables)  # type: ignore[no-any-return]
+
+    def stateless_reset_state(self) -> list[Any]:
+        """The initial values of the variables."""
+        return stateless.initial(self)
+
+    # For the engine.
+
+    @property
+    def _members(self) -> Members:
+        """The built-in metrics whose batches this object takes along the engine's route."""
+        return ()
+
+    @property
+    def _input_names(self) -> Sequence[str]:
+        return "y_true", "y_pred", "sample_weight"
+
+    def _inputs(self, *args: Any, **kwargs: Any) -> Sequence[Any] | None:
+        """The arguments of `update_state` as the route takes them; None if it cannot do it all."""
+        return None
+
+    def _at_run_time(self, method: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        """A call from a compiled step, which bad values must not stop."""
+        try:
+            return getattr(self, method)(*args, **kwargs)
+        except BadValues as error:
+            return self._leave_out(Counter([str(error)]))
+
+    def _require_shapes(self, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
+        """Raise now what a compiled step would raise for any batch of these shapes."""
+        if self._members:
+            with contextlib.suppress(BadValues):
+                self.clone().update_state(*args, **kwargs)
+
+    def _leave_out(self, errors: Counter[str]) -> None:
+        known = self._refusal
+        refusal = Refusal(next(iter(errors)), errors.total())
+        if known is not None and not known.is_reported:
+            refusal = Refusal(known.message, known.batches + refusal.batches)
+        self._set_refusal(refusal)
+
+    def _set_refusal(self, refusal: Refusal | None) -> None:
+        """For this object and all that it holds, so that a read of any of them reports it."""
+        if refusal is not self._refusal:
+            on_rollback(partial(setattr, self, "_refusal", self._refusal))
+            self._refusal = refusal
+        for child in self._nested().values():
+            child._set_refusal(refusal)
+
+    def _report(self) -> None:
+        for state in self._declared[:1]:
+            state.raw  # noqa: B018  Drains whatever waits for it.
+        if self._backlog is not None:
+            self._backlog.drain()
+        if self._refusal is not None:
+            self._refusal.report()
+
+    def _require_sound(self, purpose: str = "") -> None:
+        is_merging = purpose == "merge_state"
+        if not (is_merging and self._refusal is not None and not self._refusal.batches):
+            self._report()
+        for child in self._nested().values():
+            child._require_sound(purpose * is_merging)
+
+    def _take_over(self, worker: str, is_shared: bool) -> None:
+        """Another worker's state may be merged or reset. To go on from it is a mistake."""
+        mine = self._worker()
+        is_foreign = not is_shared and mine not in (worker, EVERY_WORKER) and worker != EVERY_WORKER
+        problem = f"{mine} has loaded the state of {worker}, whose data would then count twice"
+        error = InputError(problem, "Save a state for each worker, or that of synchronize().")
+        self._set_refusal(
+            Refusal(str(self._blame(error)), 0) if is_foreign and self._has_data() else None
+        )
+
+    # For collections and wrappers.
+
+    def _has_data(self) -> bool:
+        """Whether any sample has counted."""
+        raise NotImplementedError
+
+    def _spans_batch(self) -> bool:
+        """Whether it is defined on whole batches, so that splitting one changes the result."""
+        return any(child._spans_batch() for child in self._nested().values())
+
+    def _adopt_reading(self, other: Self) -> None:
+        """Make this empty clone read shapes as `other` has settled them."""
+        for child, known in zip(self._nested().values(), other._nested().values(), strict=False):
+            child._adopt_reading(known)
+
+    def _scalars(self, result: Any, class_names: Sequence[object] | None) -> Iterator[Scalar]:
+        """Every number in a result of this object."""
+        raise NotImplementedError
+
+    def _feeding(self) -> Feeding:
+        """Which arguments `update_state` wants."""
+        raise NotImplementedError
 
 
-def _copy_shallow(source: Any, memo: dict[int, Any]) -> Any:
-    twin = object.__new__(type(source))
-    vars(twin).update({key: memo.get(id(value), value) for key, value in vars(source).items()})
-    vars(twin)["_declared"] = [memo[id(state)] for state in source._declared]
-    return twin
-
-
-def _map_plain(value: Any, drop: tuple[str, ...]) -> Any:
-    if value is None or type(value) in (bool, int, str):
-        return value
-    if isinstance(value, float):
-        return float(value) if value - value == 0 else str(value)
-    if isinstance(value, Mapping):
-        return {str(key): _map_plain(x, drop) for key, x in value.items() if key not in drop}
-    if isinstance(value, list | tuple):
-        return [_map_plain(item, drop) for item in value]
-    return _map_plain(value.tolist(), drop) if hasattr(value, "tolist") else type(value).__name__
-
-
-_plain = functools.partial(_map_plain, drop=())
-_without_labels = functools.partial(_map_plain, drop=_LABELS)
+_PASSING = frozenset({"_backlog", "_refusal", "_latest_values", "_is_shared"})
+"""Attributes that belong to one object's stream, and not to its clones."""

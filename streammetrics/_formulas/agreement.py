@@ -1,31 +1,42 @@
 """Scores that are read from per-class counts or from a confusion matrix."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import ndarray
 
-from streammetrics._core.ops import ratio
+from streammetrics._backends import NUMPY, Array
 
-Score = Callable[[Any, Any, Any], Any]
-"""A function of true positives, false positives and false negatives."""
-
-
-def precision(tp: Any, fp: Any, fn: Any) -> Any:
-    return ratio(tp, tp + fp)
+Rate = Callable[[Array, Array, Array], tuple[Array, Array]]
+"""From true positives, false positives and false negatives to a numerator and a denominator."""
 
 
-def recall(tp: Any, fp: Any, fn: Any) -> Any:
-    return ratio(tp, tp + fn)
+def ratio(numerator: Any, denominator: Any, undefined: float = 0.0) -> Any:
+    """Of numbers or NumPy arrays."""
+    if isinstance(denominator, float | int) and isinstance(numerator, float | int):
+        return numerator / denominator if denominator else undefined
+    return np.where(denominator == 0, undefined, NUMPY.ratio(numerator, np.asarray(denominator)))
 
 
-def f_beta(tp: Any, fp: Any, fn: Any, beta: float = 1.0) -> Any:
-    return ratio((1 + beta**2) * tp, (1 + beta**2) * tp + beta**2 * fn + fp)
+def precision(tp: Array, fp: Array, fn: Array) -> tuple[Array, Array]:
+    return tp, tp + fp
 
 
-def jaccard(tp: Any, fp: Any, fn: Any) -> Any:
-    return ratio(tp, tp + fp + fn)
+def recall(tp: Array, fp: Array, fn: Array) -> tuple[Array, Array]:
+    return tp, tp + fn
+
+
+class FBeta(NamedTuple):
+    beta: float = 1.0
+
+    def __call__(self, tp: Array, fp: Array, fn: Array) -> tuple[Array, Array]:
+        share = 1 / (1 + self.beta**2)
+        return tp, tp + (1 - share) * fn + share * fp
+
+
+def jaccard(tp: Array, fp: Array, fn: Array) -> tuple[Array, Array]:
+    return tp, tp + fp + fn
 
 
 def outcomes(matrix: ndarray) -> tuple[ndarray, ndarray, ndarray]:
@@ -34,23 +45,32 @@ def outcomes(matrix: ndarray) -> tuple[ndarray, ndarray, ndarray]:
     return tp, matrix.sum(0) - tp, matrix.sum(1) - tp
 
 
-def is_defined(tp: ndarray, fp: ndarray, fn: ndarray, ignore_class: int | None) -> ndarray:
+def is_defined(tp: ndarray, fp: ndarray, fn: ndarray, ignored: Sequence[int]) -> ndarray:
     """The classes that occur as a label or as a prediction, and are not ignored."""
     defined: ndarray = (tp != 0) | (fp != 0) | (fn != 0)
-    if ignore_class is not None and 0 <= ignore_class < len(defined):
-        defined[ignore_class] = False
+    defined[[label for label in ignored if 0 <= label < len(defined)]] = False
     return defined
 
 
 def averaged(
-    score: Score, tp: ndarray, fp: ndarray, fn: ndarray, average: str, ignore_class: int | None
+    rate: Rate,
+    counts: Sequence[ndarray],
+    average: str,
+    ignored: Sequence[int],
+    zero_division: float = 0.0,
 ) -> float:
-    defined = is_defined(tp, fp, fn, ignore_class)
-    tp, fp, fn = tp[defined], fp[defined], fn[defined]
+    """Over the classes that are defined, and whose rate is not NaN."""
+    tp, fp, fn = (count[is_defined(*counts, ignored)] for count in counts)  # type: ignore[call-arg, arg-type]
     if average == "micro":
-        return float(score(tp.sum(), fp.sum(), fn.sum()))
-    weights = tp + fn if average == "weighted" else np.ones(len(tp))
-    return float(ratio((score(tp, fp, fn) * weights).sum(), weights.sum()))
+        return float(ratio(*rate(tp.sum(), fp.sum(), fn.sum()), zero_division))
+    scores = ratio(*rate(tp, fp, fn), zero_division)
+    weights = np.where(np.isnan(scores), 0, tp + fn if average == "weighted" else 1)
+    return float(ratio(np.nansum(scores * weights), float(weights.sum()), zero_division))
+
+
+def mean_where_defined(scores: ndarray) -> float:
+    scores = scores[~np.isnan(scores)]
+    return float(scores.mean()) if len(scores) else 0.0
 
 
 def matthews_correlation(tp: ndarray, fp: ndarray, fn: ndarray) -> float:
@@ -63,10 +83,11 @@ def matthews_correlation(tp: ndarray, fp: ndarray, fn: ndarray) -> float:
 
 
 def cohen_kappa(matrix: ndarray, weights: str | None) -> float:
+    """NaN if labels and predictions are all one class, since chance then explains everything."""
     if not matrix.sum():
         return 0.0
     classes = np.arange(len(matrix))
     gap = abs(classes[:, None] - classes)
     cost = {None: gap > 0, "linear": gap, "quadratic": gap**2}[weights]
     by_chance = np.einsum("i,ij,j", matrix.sum(1), cost, matrix.sum(0)) / matrix.sum()
-    return float(ratio(by_chance - (cost * matrix).sum(), by_chance))
+    return float(ratio(by_chance - (cost * matrix).sum(), by_chance, np.nan))

@@ -2,13 +2,10 @@
 
 import math
 
-from streammetrics._core import ops
-from streammetrics._core.errors import InputError, twins
-from streammetrics._core.libraries import Array, Namespace, device_of
-from streammetrics._core.ops import cast, clip, pick
-from streammetrics._core.rules import NOT_NEGATIVE, PROBABILITIES_OR_NAN, SOFT_LABELS
-from streammetrics._core.sums import row_dot, row_sum
+from streammetrics._backends import Array, Backend
 from streammetrics._formulas.formula import ALMOST_ONE, EPSILON, formula
+from streammetrics._inputs.errors import twins
+from streammetrics._inputs.rules import NOISY_LABELS, NOT_NEGATIVE, ONE_CLASS, PROBABILITIES_OR_NAN
 
 Alpha = float | tuple[float, ...]
 
@@ -18,44 +15,41 @@ _TINY = 1e-30
 _SOFTMAX_FIRST = {"logits": "If these are logits or log-probabilities, apply a softmax first."}
 
 
-def _smoothed(y: Array, smoothing: float, classes: int) -> Array:
+def _smoothed(y: Array, smoothing: float, classes: float) -> Array:
     return y * (1 - smoothing) + smoothing / classes if smoothing else y
 
 
-def _binary_terms(xp: Namespace, y: Array, p: Array, from_logits: bool) -> Array:
+def _binary_terms(xp: Backend, y: Array, p: Array, from_logits: bool) -> Array:
     if from_logits:
-        # A constant step in place of abs() and max(), whose gradients are wrong at a logit of 0.
-        step = cast(p > 0, p.dtype)
-        return p * (step - y) + xp.log1p(xp.exp(p * (1 - 2 * step)))
-    p = clip(p, EPSILON, ALMOST_ONE)
+        return xp.logistic_loss(y, p)
+    p = xp.clip(p, EPSILON, ALMOST_ONE)
     return (y - 1) * xp.log1p(-p) - y * xp.log(p)
 
 
 @formula(
     "elements",
-    labels=SOFT_LABELS,
+    labels=(NOISY_LABELS,),
     scores=PROBABILITIES_OR_NAN,
-    small_labels=True,
+    types="small labels",
     advice={
         "shapes": "For class ids beside rows of scores, use SparseCategoricalCrossentropy.",
-        "labels": "Map the labels to 0 and 1, and give padding weight 0.",
     },
 )
 def binary_crossentropy(
-    xp: Namespace, y: Array, p: Array, from_logits: bool = False, label_smoothing: float = 0.0
+    xp: Backend, y: Array, p: Array, from_logits: bool = False, label_smoothing: float = 0.0
 ) -> Array:
     return _binary_terms(xp, _smoothed(y, label_smoothing, 2), p, from_logits)
 
 
 @formula(
     "elements",
-    labels=SOFT_LABELS,
+    labels=(NOISY_LABELS,),
     scores=PROBABILITIES_OR_NAN,
-    small_labels=True,
+    types="small labels",
     advice=binary_crossentropy.advice,
 )
 def binary_focal_crossentropy(
-    xp: Namespace,
+    xp: Backend,
     y: Array,
     p: Array,
     apply_class_balancing: bool = False,
@@ -66,44 +60,45 @@ def binary_focal_crossentropy(
 ) -> Array:
     y = _smoothed(y, label_smoothing, 2)
     if from_logits:
-        yes, no = (xp.exp(-_binary_terms(xp, label, p, True)) for label in (1.0, 0.0))
+        yes, no = (xp.exp(-xp.logistic_loss(xp.zeros_like(p), x)) for x in (-p, p))
     else:
         yes, no = p, 1 - p
-    terms = clip(y * no + (1 - y) * yes, _TINY) ** gamma * _binary_terms(xp, y, p, from_logits)
+    terms = xp.clip(y * no + (1 - y) * yes, _TINY) ** gamma * _binary_terms(xp, y, p, from_logits)
     return terms * (y * alpha + (1 - y) * (1 - alpha)) if apply_class_balancing else terms
 
 
-def _log_probabilities(xp: Namespace, p: Array, from_logits: bool) -> Array:
+def _log_probabilities(xp: Backend, p: Array, from_logits: bool) -> Array:
     if from_logits:
-        # A class masked with -inf must add 0, not NaN, where its label is 0.
-        return clip(ops.log_softmax(p), float(xp.finfo(p.dtype).min))
+        return xp.log_softmax(p)
     # Measured against the top class, whose log-probability then keeps its digits near 0.
-    top = ops.row_argmax(p)
-    relative = p / pick(p, top)[..., None]
-    logs = xp.log(clip(relative, _TINY))
-    return clip(logs - xp.log1p(ops.sum_of_others(relative, top))[..., None], *_LOG_BOUNDS)
+    top = xp.row_argmax(p)
+    relative = p / xp.pick(p, top)[..., None]
+    logs = xp.log(xp.clip(relative, _TINY))
+    return xp.clip(logs - xp.log1p(xp.sum_of_others(relative, top))[..., None], *_LOG_BOUNDS)
 
 
-def _surprise_at(xp: Namespace, ids: Array, p: Array, from_logits: bool) -> Array:
+def _surprise_at(xp: Backend, ids: Array, p: Array, from_logits: bool) -> Array:
     """Minus the log-probability of each row's class."""
     if from_logits:
-        return ops.surprise_at(p, ids)
-    own, others = pick(p, ids), ops.sum_of_others(1 * p, ids)
+        return xp.surprise_at(p, ids)
+    own, others = xp.pick(p, ids), xp.sum_of_others(1 * p, ids)
     odds_against = others / xp.maximum(own, (own + others) * EPSILON**2)
-    return clip(xp.log1p(odds_against), -_LOG_BOUNDS[1], -_LOG_BOUNDS[0])
+    return xp.clip(xp.log1p(odds_against), -_LOG_BOUNDS[1], -_LOG_BOUNDS[0])
 
 
 @formula(
     "class rows",
+    labels=(ONE_CLASS,),
     scores=NOT_NEGATIVE,
-    small_labels=True,
+    types="small labels",
     advice=twins(sparse="SparseCategoricalCrossentropy", binary="BinaryCrossentropy"),
 )
 def categorical_crossentropy(
-    xp: Namespace, y: Array, p: Array, from_logits: bool = False, label_smoothing: float = 0.0
+    xp: Backend, y: Array, p: Array, from_logits: bool = False, label_smoothing: float = 0.0
 ) -> Array:
-    y = _smoothed(y, label_smoothing, p.shape[-1])
-    return -row_dot(y, _log_probabilities(xp, p, from_logits))
+    y = _smoothed(y, label_smoothing, xp.width(p))
+    # A class masked with -inf adds 0, not NaN, where its label is 0.
+    return -xp.row_sum(xp.times(y, _log_probabilities(xp, p, from_logits)))
 
 
 @formula(
@@ -112,35 +107,33 @@ def categorical_crossentropy(
     advice=twins(dense="CategoricalCrossentropy", binary="BinaryCrossentropy"),
 )
 def sparse_categorical_crossentropy(
-    xp: Namespace, ids: Array, p: Array, from_logits: bool = False, label_smoothing: float = 0.0
+    xp: Backend, ids: Array, p: Array, from_logits: bool = False, label_smoothing: float = 0.0
 ) -> Array:
     if not label_smoothing:
         return _surprise_at(xp, ids, p, from_logits)
     logs = _log_probabilities(xp, p, from_logits)
-    return (label_smoothing - 1) * pick(logs, ids) - label_smoothing / p.shape[-1] * row_sum(logs)
+    return (label_smoothing - 1) * xp.pick(logs, ids) - label_smoothing / xp.width(p) * xp.row_sum(
+        logs
+    )
 
 
-def _focal(xp: Namespace, log_probability: Array, gamma: float) -> Array:
-    return clip(-xp.expm1(log_probability), _TINY) ** gamma * -log_probability
+def _focal(xp: Backend, log_probability: Array, gamma: float) -> Array:
+    return xp.clip(-xp.expm1(log_probability), _TINY) ** gamma * -log_probability
 
 
-def _per_class(xp: Namespace, alpha: Alpha, p: Array) -> Array:
-    if isinstance(alpha, tuple) and len(alpha) != p.shape[-1]:
-        raise InputError(
-            f"alpha must have one entry for each of y_pred's {p.shape[-1]} classes; "
-            f"received {len(alpha)}"
-        )
-    return xp.asarray(alpha, dtype=p.dtype, device=device_of(p))
+def _balance(xp: Backend, alpha: Alpha, ids: Array, like: Array) -> Array:
+    return xp.take(alpha, ids, like.dtype) if isinstance(alpha, tuple) else alpha
 
 
 @formula(
     "class rows",
+    labels=(ONE_CLASS,),
     scores=NOT_NEGATIVE,
-    small_labels=True,
+    types="small labels",
     advice=twins(sparse="SparseCategoricalFocalCrossentropy", binary="BinaryFocalCrossentropy"),
 )
 def categorical_focal_crossentropy(
-    xp: Namespace,
+    xp: Backend,
     y: Array,
     p: Array,
     alpha: Alpha = 0.25,
@@ -148,8 +141,8 @@ def categorical_focal_crossentropy(
     from_logits: bool = False,
     label_smoothing: float = 0.0,
 ) -> Array:
-    weights = _smoothed(y, label_smoothing, p.shape[-1]) * _per_class(xp, alpha, p)
-    return row_dot(weights, _focal(xp, _log_probabilities(xp, p, from_logits), gamma))
+    weights = _smoothed(y, label_smoothing, xp.width(p)) * _balance(xp, alpha, xp.columns(p), p)
+    return xp.row_sum(xp.times(weights, _focal(xp, _log_probabilities(xp, p, from_logits), gamma)))
 
 
 @formula(
@@ -158,27 +151,24 @@ def categorical_focal_crossentropy(
     advice=twins(dense="CategoricalFocalCrossentropy", binary="BinaryFocalCrossentropy"),
 )
 def sparse_categorical_focal_crossentropy(
-    xp: Namespace,
+    xp: Backend,
     ids: Array,
     p: Array,
     alpha: Alpha = 0.25,
     gamma: float = 2.0,
     from_logits: bool = False,
 ) -> Array:
-    terms = _focal(xp, -_surprise_at(xp, ids, p, from_logits), gamma)
-    if not isinstance(alpha, tuple):
-        return alpha * terms
-    return xp.reshape(xp.take(_per_class(xp, alpha, p), xp.reshape(ids, (-1,))), ids.shape) * terms
+    return _balance(xp, alpha, ids, p) * _focal(xp, -_surprise_at(xp, ids, p, from_logits), gamma)
 
 
 @formula("class ids", scores=PROBABILITIES_OR_NAN, advice=_SOFTMAX_FIRST)
 def categorical_generalized_cross_entropy(
-    xp: Namespace, ids: Array, p: Array, q: float = 0.5
+    xp: Backend, ids: Array, p: Array, q: float = 0.5
 ) -> Array:
-    return -xp.expm1(q * xp.log(clip(pick(p, ids), _TINY))) / q
+    return -xp.expm1(q * xp.log(xp.clip(xp.pick(p, ids), _TINY))) / q
 
 
-@formula("vectors", scores=NOT_NEGATIVE, float64=True, advice=_SOFTMAX_FIRST)
-def kl_divergence(xp: Namespace, y: Array, p: Array) -> Array:
-    y = clip(y, EPSILON, 1.0)
-    return row_dot(y, xp.log(y / clip(p, EPSILON, 1.0)))
+@formula("vectors", scores=NOT_NEGATIVE, types="float64", advice=_SOFTMAX_FIRST)
+def kl_divergence(xp: Backend, y: Array, p: Array) -> Array:
+    y = xp.clip(y, EPSILON, 1.0)
+    return xp.row_dot(y, xp.log(y / xp.clip(p, EPSILON, 1.0)))

@@ -1,29 +1,21 @@
 """Dice and Tversky: losses on sums over whole masks."""
 
-from streammetrics._core.libraries import Array, Namespace
+from streammetrics._backends import Array, Backend
 from streammetrics._formulas.formula import EPSILON
 
-Axes = int | tuple[int, ...] | None
 
-
-def _overlap(
-    xp: Namespace, y: Array, p: Array, weights: Array | None, axis: Axes
-) -> tuple[Array, Array, Array]:
+def overlap(
+    xp: Backend, y: Array, p: Array, weights: Array | None, axes: tuple[int, ...]
+) -> list[Array]:
     """The soft counts of true positives, false positives and false negatives."""
     both = y * p
-    parts = both, p - both, y - both
-    tp, fp, fn = (xp.sum(x if weights is None else x * weights, axis=axis) for x in parts)
-    return tp, fp, fn
+    return [xp.sum(x if weights is None else x * weights, axes) for x in (both, p - both, y - both)]
 
 
-def dice(xp: Namespace, y: Array, p: Array, weights: Array | None, axis: Axes) -> Array:
-    tp, fp, fn = _overlap(xp, y, p, weights, axis)
+def dice(tp: Array, fp: Array, fn: Array) -> Array:
     return (fp + fn + EPSILON) / (2 * tp + fp + fn + EPSILON)
 
 
-def tversky(
-    xp: Namespace, y: Array, p: Array, weights: Array | None, axis: Axes, alpha: float, beta: float
-) -> Array:
-    tp, fp, fn = _overlap(xp, y, p, weights, axis)
+def tversky(tp: Array, fp: Array, fn: Array, alpha: float, beta: float) -> Array:
     errors = alpha * fp + beta * fn + EPSILON
     return errors / (tp + errors)

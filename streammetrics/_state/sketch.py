@@ -9,8 +9,8 @@ from numpy import ndarray
 
 from streammetrics._formulas import sketch
 from streammetrics._formulas.sketch import FIELDS, Table
-from streammetrics._state.storage import decode_array
-from streammetrics._state.variable import Variable, require_room, require_same_width
+from streammetrics._inputs.reading import require_same_width
+from streammetrics._state.variable import Variable, require_room
 
 MOST_POINTS = 1 << 17
 FEWEST_POINTS = 3072
@@ -68,10 +68,8 @@ _EMPTY = _Contents()
 class Sketch(Variable):
     """As an array it has shape (columns, FIELDS, points), padded with NaN."""
 
-    raw: _Contents
-
     def __init__(self, name: str, columns: int = 1) -> None:
-        """`columns` is only what `declared_bytes` expects until rows arrive."""
+        """`columns` is only what to expect until rows arrive."""
         super().__init__(name, (None, FIELDS, None), _EMPTY)
         self._expected_columns = columns
 
@@ -81,13 +79,21 @@ class Sketch(Variable):
         return self.raw.columns
 
     @property
+    def expected_columns(self) -> int:
+        return self.columns or self._expected_columns
+
+    @property
     def declared_bytes(self) -> int:
         """The most that it can come to keep. A sketch of few rows keeps far less."""
-        return most_bytes(self.columns or self._expected_columns)
+        return most_bytes(self.expected_columns)
 
     def add(self, rows: Rows) -> None:
         if not rows.scores.size:
             return
+        if rows.scores.dtype.kind != "f":
+            rows = rows._replace(scores=rows.scores.astype(float))
+        if rows.weights is not None:
+            rows = rows._replace(weights=rows.weights.astype(float, copy=False))
         columns, tables, waiting, packed, room = self.raw
         received = rows.scores.size // len(rows.scores)
         if received != columns:
@@ -137,10 +143,6 @@ class Sketch(Variable):
         tables = tuple(sketch.from_fields(_unpadded(column)) for column in array)
         self.set(_settled(tables) if tables else _EMPTY)
         return self
-
-    def load(self, dumped: Any) -> None:
-        array = decode_array(dumped)
-        self.assign(migrate_format_1(array) if array.shape[1] == 4 else array)
 
 
 def _room(columns: int, tables: Sequence[Table]) -> int:

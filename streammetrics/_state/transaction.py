@@ -1,33 +1,25 @@
 """All-or-nothing changes to state."""
 
 from collections.abc import Callable, Hashable
-from contextvars import ContextVar
-from typing import Self
+from contextvars import Context, ContextVar, copy_context
+from typing import TypeVar
+
+T = TypeVar("T")
 
 
 class Transaction:
-    """Undoes every change to declared state if its block raises. Transactions nest."""
+    """How to undo each change so far."""
 
-    __slots__ = ("_outer", "_token", "cells", "undos")
+    __slots__ = ("cells", "undos")
 
     def __init__(self) -> None:
         self.undos: dict[Hashable, Callable[[], object]] = {}
         self.cells = 0
         """How many single cells of large arrays `undos` holds."""
 
-    def __enter__(self) -> Self:
-        self._outer = current_transaction()
-        self._token = _current.set(self)
-        return self
-
-    def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
-        _current.reset(self._token)
-        if error_type is not None:
-            self.roll_back()
-        elif self._outer is not None:
-            self._outer.cells += self.cells
-            for key, undo in self.undos.items():
-                self._outer.undos.setdefault(key, undo)
+    def run(self, action: Callable[[], T]) -> T:
+        _current.set(self)
+        return action()
 
     def roll_back(self) -> None:
         while self.undos:
@@ -38,12 +30,32 @@ _current: ContextVar[Transaction | None] = ContextVar("transaction", default=Non
 current_transaction = _current.get
 
 
+def atomically(action: Callable[[], T], is_kept: bool = True) -> T:
+    """Run `action`, and undo its changes to declared state if it raises or is not to be kept.
+
+    Transactions nest. This is no context manager, because an interrupt can skip an `__exit__`.
+    """
+    transaction, outer = Transaction(), current_transaction()
+    try:
+        outcome = copy_context().run(transaction.run, action)
+        if not is_kept:
+            transaction.roll_back()
+        elif outer is not None:
+            outer.cells += transaction.cells
+            for key, undo in transaction.undos.items():
+                outer.undos.setdefault(key, undo)
+    except BaseException:
+        transaction.roll_back()
+        raise
+    return outcome
+
+
+def independently(action: Callable[[], object]) -> None:
+    """`atomically`, but no transaction around this call can undo it."""
+    Context().run(atomically, action)
+
+
 def on_rollback(undo: Callable[[], object]) -> None:
+    """Call this before the change, with an `undo` that does no harm if that never happens."""
     if (transaction := current_transaction()) is not None:
         transaction.undos[object()] = undo
-
-
-def atomically(action: Callable[[], object]) -> None:
-    """Run `action`, and undo its changes to declared state if it raises."""
-    with Transaction():
-        action()

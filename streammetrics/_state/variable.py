@@ -1,35 +1,60 @@
 """Declared state: values that know how to reset, merge, be stored and be rolled back."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 from numpy import ndarray
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from streammetrics._core.convert import as_numpy
-from streammetrics._core.errors import InputError
+from streammetrics._backends import Array, Backend
+from streammetrics._backends.numpy_types import widened
+from streammetrics._inputs.convert import as_numpy
+from streammetrics._inputs.errors import InputError
+from streammetrics._inputs.reading import require_same_width
 from streammetrics._state.storage import decode_array, encode_array
 from streammetrics._state.transaction import current_transaction
 
 MAX_STATE_BYTES = 1 << 30
 
 
+class Backlog(Protocol):
+    def drain(self) -> None: ...
+
+
 class State:
     """One piece of state. `raw` is replaced, never changed, so that a reference is a snapshot."""
+
+    backlog: Backlog | None = None
+    """Holds statistics that have yet to reach this state."""
 
     def __init__(self, name: str, initial: Any) -> None:
         self.name = name
         self.initial = initial
-        self.raw = initial
+        self._raw = initial
+
+    @property
+    def raw(self) -> Any:
+        if self.backlog is not None:
+            self.backlog.drain()
+        return self._raw
 
     def set(self, raw: Any) -> None:
+        if self.backlog is not None:
+            self.backlog.drain()
         transaction = current_transaction()
         if transaction is not None and id(self) not in transaction.undos:
-            transaction.undos[id(self)] = partial(setattr, self, "raw", self.raw)
-        self.raw = raw
+            transaction.undos[id(self)] = partial(setattr, self, "_raw", self._raw)
+        self._raw = raw
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_raw": self.raw, "backlog": None}
+
+    def parts(self) -> Iterable[Any]:
+        """The metrics that it holds."""
+        return ()
 
     def reset(self) -> None:
         self.set(self.initial)
@@ -37,7 +62,10 @@ class State:
     def fresh(self) -> Self:
         """The same declaration, with nothing in it."""
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self), raw=self.initial)
+        for name, value in vars(self).items():  # One by one, so that clones share their keys.
+            if name != "backlog":
+                setattr(twin, name, value)
+        twin._raw = self.initial
         return twin
 
     @property
@@ -96,7 +124,7 @@ class Variable(State, NDArrayOperatorsMixin):
         return self.value
 
     def assign(self, value: Any) -> Self:
-        array = as_numpy(value, self.name).astype(self.dtype)
+        array = widened(as_numpy(value, self.name)).astype(self.dtype)
         if array.ndim and not self._fits(array.shape):
             raise ValueError(
                 f"the variable {self.name!r} has shape {self.declared_shape}; "
@@ -121,14 +149,20 @@ class Variable(State, NDArrayOperatorsMixin):
 
     def _assign_with(self, combine: np.ufunc, value: Any) -> Self:
         current = self.raw if np.isscalar(self.raw) else self.view
-        return self.assign(combine(current, as_numpy(value, self.name).astype(self.dtype)))
+        return self.assign(combine(current, widened(as_numpy(value, self.name)).astype(self.dtype)))
 
     def add(self, amount: Any) -> None:
-        """`assign_add` without the checks, for a statistic that is known to fit."""
-        if current_transaction() is None:
-            self.raw = self.raw + amount
-        else:
-            self.set(self.raw + amount)
+        """Take in a statistic that is known to fit."""
+        self.set(self.raw + amount)
+
+    def is_replaced(self) -> Any:
+        """Which entries `step` gives anew, where for the others it gives what they gain."""
+        return False
+
+    def step(self, xp: Backend, high: Array, low: Array, amount: Any) -> Array:
+        """`add` under a compiler, to a value that is the sum of `high` and `low`."""
+        amount = xp.constant(amount, high, high.dtype) if np.isscalar(amount) else amount
+        return xp.reshape(amount, high.shape)
 
     def merge(self, others: Sequence[Self]) -> None:
         merged = self.raw
@@ -169,12 +203,21 @@ class Variable(State, NDArrayOperatorsMixin):
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
         arrays = [x.value if isinstance(x, Variable) else x for x in inputs]
+        if method == "at" and isinstance(inputs[0], Variable):
+            ufunc.at(*arrays)
+            inputs[0].assign(arrays[0])
+            return None
         if isinstance(target := kwargs.get("out", (None,))[0], Variable):  # As in `total += 1`.
             return target.assign(getattr(ufunc, method)(*arrays))
         return getattr(ufunc, method)(*arrays, **kwargs)
 
     def __getitem__(self, index: Any) -> Any:
         return self.value[index]
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        array = self.value
+        array[index] = value
+        self.assign(array)
 
     def __len__(self) -> int:
         return len(self.value)
@@ -190,15 +233,6 @@ class Variable(State, NDArrayOperatorsMixin):
 
     def __repr__(self) -> str:
         return f"<Variable {self.name}: {self.value}>"
-
-
-def require_same_width(seen: int, received: int) -> None:
-    """Refuse a change in the number of classes or outputs. 0 stands for not known yet."""
-    if seen and received and seen != received:
-        raise InputError(
-            f"y_pred must keep its number of columns; received {received} after {seen}",
-            "Call reset_state() before scoring another problem.",
-        )
 
 
 def require_room(state_bytes: float, cause: str) -> None:

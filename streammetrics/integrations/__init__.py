@@ -6,7 +6,7 @@ It works on an empty clone, so one metric can serve as the template for several 
 
 from typing import TYPE_CHECKING, Any
 
-from streammetrics._core.extras import require
+from streammetrics._backends.extras import require
 from streammetrics.integrations.function import MetricFunction
 from streammetrics.integrations.template import Template, empty_clone
 

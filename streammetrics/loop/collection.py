@@ -3,17 +3,21 @@
 import contextlib
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, Self
 
+from streammetrics._backends import active_compiler
+from streammetrics._backends.extras import require
 from streammetrics._config import serialization
 from streammetrics._config.options import TEXT
-from streammetrics._core.errors import InputError
-from streammetrics._core.extras import require
 from streammetrics._display.text import printable, shown
+from streammetrics._engine import plan, route
+from streammetrics._engine.hosted import compiled_call, on_host
 from streammetrics._engine.stateful import Feeding, Scalar, Stateful
-from streammetrics._state.transaction import Transaction
-from streammetrics._state.variable import State, Variable
-from streammetrics.loop.feed import Feed, has_data
+from streammetrics._inputs.errors import InputError
+from streammetrics._state.transaction import atomically
+from streammetrics._state.variable import State
+from streammetrics.loop.feed import Feed
 from streammetrics.loop.history import History
 from streammetrics.metrics.inferred import Inferred
 from streammetrics.metrics.members import Members, named_members
@@ -23,6 +27,12 @@ class _Unfinished(State):
     """Whether the state was saved inside an epoch, so that the next entry continues it."""
 
     is_inside = False
+    was_cut_short = False
+    """By an exception. A checkpoint taken then goes on, though this object starts anew."""
+
+    def reset(self) -> None:
+        super().reset()
+        self.was_cut_short = False
 
     def fresh(self) -> Self:
         return type(self)(self.name, False)
@@ -31,13 +41,14 @@ class _Unfinished(State):
         pass
 
     def dump(self) -> bool:
-        return bool(self.raw or self.is_inside)
+        return bool(self.raw or self.is_inside or self.was_cut_short)
 
     def load(self, dumped: Any) -> None:
+        self.was_cut_short = False
         self.set({False: False, True: True}[dumped])
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"raw": self.dump(), "is_inside": False}
+        return vars(self) | {"_raw": self.dump(), "is_inside": False, "was_cut_short": False}
 
 
 class MetricCollection(Stateful):
@@ -57,8 +68,8 @@ class MetricCollection(Stateful):
 
     name = "metrics"
     _checks = {"prefix": TEXT}
-    _derived = ("_feeds", "_keywords")
     _is_group = True
+    _known_feed: Feed | None = None
 
     def __init__(self, metrics: Members, prefix: str = "") -> None:
         self._set_up({None: metrics}, prefix)
@@ -97,12 +108,30 @@ class MetricCollection(Stateful):
             raise InputError("two outputs give a metric the same full name", "Rename one.")
 
     def _declare(self) -> None:
-        self._saw_data = self._track(Variable("has_data", (), 0, "int64", "max"))
         self._unfinished = self._track(_Unfinished("unfinished_epoch", False))
 
-    def _prepare(self) -> None:
-        self._feeds = {output: Feed(self._members_of(output)) for output in self._outputs}
-        self._keywords = {key for feed in self._feeds.values() for key in feed.keywords}
+    def _upgraded(self, variables: list[list[Any]]) -> list[list[Any]]:
+        return variables[1:]  # Format 1 began with whether there was data, which members now know.
+
+    def _reconfigure(self, attribute: str) -> None:
+        """The prefix is only a label."""
+
+    @property
+    def _feed(self) -> Feed:
+        if self._known_feed is None:
+            self._known_feed = Feed({output: self._members_of(output) for output in self._outputs})
+        return self._known_feed
+
+    @property
+    def _members(self) -> plan.Members:
+        return self._feed.routed
+
+    @property
+    def _input_names(self) -> Sequence[str]:
+        return self._feed.names
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_known_feed": None}
 
     def _members_of(self, output: str | None) -> dict[str, Stateful]:
         named = self._outputs[output]
@@ -118,36 +147,37 @@ class MetricCollection(Stateful):
 
         `Mean`, `Sum`, `Min` and `Max` members take their value by keyword, such as `loss=0.3`.
         """
+        if (compiler := active_compiler()) is not None:
+            compiled_call(compiler, self, "update_state", (y_true, y_pred, sample_weight), values)
+            return
+        feed = self._known_feed or self._feed
+        if feed.is_direct and not values:
+            route.update(self, (y_true, y_pred, sample_weight))
+            return
         try:
-            if values.keys() != self._keywords:
-                raise InputError(
-                    f"the keywords must be {sorted(self._keywords)}; received {sorted(values)}",
-                    "Each Mean, Sum, Min and Max member is fed by its name, without the prefix.",
-                )
-            if (feed := self._feeds.get(None)) is not None:
-                feed.update(y_true, y_pred, sample_weight, values)
+            inputs = feed.inputs(y_true, y_pred, sample_weight, values)
+            if feed.called:
+                atomically(partial(self._update_all, inputs, values))
             else:
-                self._update_each_output(y_true, y_pred, sample_weight, values)
+                route.update(self, feed.for_route(inputs))
         except InputError as error:
             raise self._blame(error) from None
-        if not self._saw_data.raw and has_data(y_true, sample_weight):
-            self._saw_data.set(1)
 
-    def _update_each_output(self, y_true: Any, y_pred: Any, weights: Any, values: Any) -> None:
-        outputs = list(self._feeds)
-        for argument, given in (("y_true", y_true), ("y_pred", y_pred)):
-            if not (isinstance(given, Mapping) and given.keys() >= self._feeds.keys()):
-                found = list(given) if isinstance(given, Mapping) else type(given).__name__
-                raise InputError(f"{argument} must be a dict with keys {outputs}; received {found}")
-        if not isinstance(weights, Mapping):
-            weights = dict.fromkeys(outputs, weights)
-        elif not weights.keys() <= y_true.keys():
-            raise InputError(
-                f"sample_weight must have keys from {outputs}; received {list(weights)}"
-            )
-        with Transaction():
-            for output, feed in self._feeds.items():
-                feed.update(y_true[output], y_pred[output], weights.get(output), values)
+    def _update_all(self, inputs: Sequence[Any], values: Mapping[str, Any]) -> None:
+        if self._members:
+            route.update(self, self._feed.for_route(inputs))
+        self._feed.call(inputs, values)
+
+    def _inputs(  # type: ignore[override]
+        self, y_true: Any = None, y_pred: Any = None, sample_weight: Any = None, **values: Any
+    ) -> Sequence[Any] | None:
+        try:
+            feed = self._feed
+            if feed.called:
+                return None
+            return feed.for_route(feed.inputs(y_true, y_pred, sample_weight, values, True))
+        except InputError as error:
+            raise self._blame(error) from None
 
     def result(self) -> dict[str, Any]:
         """Each member's result, by prefixed name."""
@@ -162,10 +192,12 @@ class MetricCollection(Stateful):
                 yield scalar._replace(path=(self.prefix + first, *scalar.path[1:]))
 
     def _has_data(self) -> bool:
-        return any(member._has_data() for member in self._nested().values())
+        # A built-in metric knows about ignored labels, which a user's own may count.
+        judges = [metric for metric, _ in self._members] or self._nested().values()
+        return any(member._has_data() for member in judges)
 
     def _feeding(self) -> Feeding:
-        return Feeding(keywords=frozenset(self._keywords))
+        return Feeding(keywords=frozenset(self._feed.keywords))
 
     @contextlib.contextmanager
     def epoch(self, history: History | None = None) -> Iterator[Self]:
@@ -174,21 +206,33 @@ class MetricCollection(Stateful):
         A state that was saved inside an epoch continues here without the reset. An epoch that saw
         no data is an error.
         """
+        self._enter_epoch()
+        try:
+            yield self
+        except BaseException:
+            self._unfinished.was_cut_short = True
+            raise
+        finally:
+            self._unfinished.is_inside = False
+        self._end_epoch(history)
+
+    @on_host
+    def _enter_epoch(self) -> None:
         if not self._unfinished.raw:
             self.reset_state()
         self._unfinished.reset()
         self._unfinished.is_inside = True
-        try:
-            yield self
-        finally:
-            self._unfinished.is_inside = False
-            self._unfinished.reset()
-        # Members may also have been updated directly.
-        if not self._saw_data.raw and self._dump() == self.clone()._dump():
+
+    @on_host
+    def _end_epoch(self, history: History | None) -> None:
+        self._unfinished.reset()
+        self._report()
+        for member in self._nested().values():
+            member._report()
+        if not self._has_data():
             problem = "the epoch saw no data"
-            raise self._blame(
-                InputError(problem, "An iterator can be read only once: make a new one.")
-            )
+            fix = "An iterator can be read only once: make a new one. Weight 0 and ignored labels do not count."
+            raise self._blame(InputError(problem, fix))
         if history is not None:
             history._record(self._named_scalars(None), self)
 
@@ -233,7 +277,7 @@ class MetricCollection(Stateful):
     def clone(self, prefix: str | None = None) -> Self:
         """The same members with no state, under another prefix if one is given."""
         twin = type(self).__new__(type(self))
-        vars(twin).update(self.__getstate__(), _declared=[])
+        vars(twin).update(self.__getstate__(), _declared=[], _cache=self._cache, _refusal=None)
         twin._outputs = {
             output: {name: member.clone() for name, member in named.items()}
             for output, named in self._outputs.items()

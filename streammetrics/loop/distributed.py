@@ -1,14 +1,13 @@
 """`synchronize`: the state of every worker, merged."""
 
 import json
-import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
-import numpy as np
-
-from streammetrics._core.errors import InputError
-from streammetrics._engine.stateful import Stateful, _without_labels
+from streammetrics._backends import workers
+from streammetrics._engine.checkpointed import without_labels
+from streammetrics._engine.stateful import Stateful
+from streammetrics._inputs.errors import InputError
 
 S = TypeVar("S", bound=Stateful)
 Message = dict[str, Any]
@@ -39,7 +38,7 @@ def synchronize(
     4.0
     """
     local, merged = metric_or_collection, metric_or_collection.clone()
-    config = _without_labels(local._plain_config())
+    config = without_labels(local._plain_config())
     try:
         if all_gather is not None and group is not None:
             raise InputError("group has no effect beside all_gather", "Pass only one of them.")
@@ -48,12 +47,13 @@ def synchronize(
         for worker, message in enumerate(messages):
             if "error" in message:
                 raise ValueError(f"On worker {worker}, {message['error']}")
-            local._require_same(message["class_name"], _without_labels(message["config"]), config)
+            local._require_same(message["class_name"], without_labels(message["config"]), config)
             shard = local.clone()
             shard._load(message["state"])
             merged.merge_state([shard])
     except InputError as error:
         raise local._blame(error) from None
+    merged._is_shared = True
     return merged
 
 
@@ -68,26 +68,10 @@ def _message(local: Stateful) -> Message:
 
 
 def _gathered(message: Message, group: object) -> Iterable[Message]:
-    torch = sys.modules.get("torch.distributed")
-    if torch and torch.is_available() and torch.is_initialized():
-        if torch.get_rank(group) < 0:
-            problem = f"group must include this worker, rank {torch.get_rank()}"
-            raise InputError(problem, "Call synchronize only on the members of the group.")
-        texts: list[Any] = [None] * torch.get_world_size(group)
-        torch.all_gather_object(texts, json.dumps(message), group)
-        return map(json.loads, texts)
-    if group is not None:
+    if group is not None and (is_member := workers.is_in(group)) is None:
         problem = "group needs torch.distributed, which is not initialised"
         raise InputError(problem, "Call init_process_group first, or leave group out.")
-    jax = sys.modules.get("jax")
-    return _across_jax(message) if jax and jax.distributed.is_initialized() else [message]
-
-
-def _across_jax(message: Message) -> Iterator[Message]:
-    """JAX gathers only arrays of one shape, so the messages go as padded bytes."""
-    from jax.experimental.multihost_utils import process_allgather
-
-    text = json.dumps(message).encode()
-    length = int(process_allgather(np.array(len(text))).max())
-    gathered = process_allgather(np.frombuffer(text.ljust(length), np.uint8))
-    return (json.loads(row.tobytes()) for row in gathered)
+    if group is not None and not is_member:
+        problem = f"group must include this worker, rank {workers.rank_and_size()[0]}"
+        raise InputError(problem, "Call synchronize only on the members of the group.")
+    return map(json.loads, workers.gathered(json.dumps(message), group))

@@ -1,111 +1,140 @@
-"""Hands one batch to the members of a collection, each in the way that it wants."""
+"""Hands one call's arguments to the members of a collection, each in the way that it wants."""
 
-from collections.abc import Mapping, Sized
-from functools import partial
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
-from streammetrics._core import driver
-from streammetrics._core.batch import Batch, host_weights
-from streammetrics._core.convert import as_numpy
-from streammetrics._core.errors import InputError
+from streammetrics._backends import NUMPY
+from streammetrics._engine.keywords import Weigher
+from streammetrics._engine.recipe import Source
 from streammetrics._engine.stateful import Feeding, Stateful
-from streammetrics._state.transaction import Transaction
-from streammetrics.metrics.inferred import Inferred
+from streammetrics._inputs.convert import converted
+from streammetrics._inputs.errors import InputError
+from streammetrics._inputs.layout import ignored_ids
+from streammetrics.metrics.members import agreed
+from streammetrics.metrics.wrapped import MeanMetricWrapper
 
 
 class Feed:
-    """Members that get the same labels, predictions and weights."""
+    """The inputs of a call are three for each output, then keywords' and functions' values."""
 
-    def __init__(self, members: Mapping[str, Stateful]) -> None:
-        self._sharing: list[Any] = []
-        self._inferred: list[Inferred] = []
-        self._called: list[tuple[str, Stateful, Feeding]] = []
+    def __init__(self, outputs: Mapping[str | None, Mapping[str, Stateful]]) -> None:
+        self.outputs = list(outputs)
+        self.names = ["y_true", "y_pred", "sample_weight"] * len(outputs)
+        self.routed: list[tuple[Any, Source]] = []
+        """The built-in metrics, which the engine takes together."""
+        self.called: list[tuple[str, Stateful, Feeding, Source]] = []
         self.keywords: set[str] = set()
-        for name, member in members.items():
-            if isinstance(member, Inferred):
-                self._inferred.append(member)
-            elif getattr(member, "_shares_blocks", False):
-                self._sharing.append(member)
+        self._extras: list[tuple[Any, Source]] = []
+        """What gives each further input: a keyword, or a member's function, which gives two."""
+        for position, members in enumerate(outputs.values()):
+            labels = Source(3 * position, 3 * position + 1, 3 * position + 2)
+            given = {"ignore_class": agreed(members.values(), "ignore_class")}
+            ignored = ignored_ids(given | {"class_names": agreed(members.values(), "class_names")})
+            for name, member in members.items():
+                self._add(name, member, labels, ignored)
+        scored = {i for _, source in self.routed if source.values is None for i in source[:3]}
+        beside = [source for _, source in self.routed if source.values is not None]
+        self._only_counted = {source.y for source in beside} - scored
+        read = scored | {i for source in beside for i in (source.y, source.weights, source.values)}
+        self._unread = set(range(len(self.names))) - read
+        self.is_direct = self.outputs == [None] and not (self.called or self._extras)
+
+    def _add(self, name: str, member: Stateful, labels: Source, ignored: Any) -> None:
+        feeding, place = member._feeding(), len(self.names)
+        source = labels
+        if feeding.takes_values:
+            source = labels._replace(
+                values=place, averages=feeding.averages_values, ignored=ignored
+            )
+            self.names.append(name)
+            self._extras.append((name, labels))
+        self.keywords |= feeding.keywords | ({name} if feeding.takes_values else set())
+        if not getattr(member, "_is_routed", False):
+            self.called.append((name, member, feeding, source))
+            return
+        if isinstance(member, MeanMetricWrapper) and not member._is_formula:
+            source = Source(place, place, place + 1)
+            self.names += member._input_names
+            self._extras.append((member, labels))
+        self.routed.append((member, source))
+
+    def inputs(
+        self,
+        y_true: Any,
+        y_pred: Any,
+        weights: Any,
+        values: Mapping[str, Any],
+        is_traced: bool = False,
+    ) -> list[Any]:
+        if values.keys() != self.keywords:
+            raise InputError(
+                f"the keywords must be {sorted(self.keywords)}; received {sorted(values)}",
+                "Each Mean, Sum, Min, Max and Quantile member is fed by its name, without the prefix.",
+            )
+        found = (
+            [y_true, y_pred, weights]
+            if self.outputs == [None]
+            else self._by_output(y_true, y_pred, weights)
+        )
+        for extra, labels in self._extras:
+            if isinstance(extra, str):
+                if values[extra] is None:
+                    raise InputError(f"{extra} must be a number; received None")
+                found.append(values[extra])
             else:
-                feeding = member._feeding()
-                self._called.append((name, member, feeding))
-                self.keywords |= feeding.keywords | ({name} if feeding.takes_values else set())
+                found += extra._prepared(*(found[i] for i in labels[:3]), is_traced)
+        return found
 
-    def update(self, y_true: Any, y_pred: Any, weights: Any, values: Mapping[str, Any]) -> None:
-        """All or nothing."""
-        weights = None if weights is None else host_weights(weights)
-        call = partial(self._call, y_true, y_pred, weights, values) if self._called else None
-        readers = self._sharing
-        if self._inferred:
-            readers = [member.chosen for member in self._inferred] + readers
-        if not readers:
-            self._call(y_true, y_pred, weights, values)
-        elif y_true is None or y_pred is None:
-            raise InputError("y_true and y_pred are both needed; received None")
-        elif not self._inferred or None not in readers:
-            driver.update(readers, y_true, y_pred, weights, call)
-        else:
-            batch = Batch.for_metric(y_true, y_pred, weights)
-            with Transaction():
-                chosen = [x.chosen or x.choose(batch) for x in self._inferred if not batch.is_empty]
-                driver.update(chosen + self._sharing, y_true, y_pred, weights, call)
+    def _by_output(self, y_true: Any, y_pred: Any, weights: Any) -> list[Any]:
+        outputs = self.outputs
+        for argument, given in (("y_true", y_true), ("y_pred", y_pred)):
+            if not (isinstance(given, Mapping) and given.keys() >= set(outputs)):
+                found = list(given) if isinstance(given, Mapping) else type(given).__name__
+                raise InputError(f"{argument} must be a dict with keys {outputs}; received {found}")
+        if not isinstance(weights, Mapping):
+            weights = dict.fromkeys(outputs, weights)
+        elif not weights.keys() <= y_true.keys():
+            raise InputError(
+                f"sample_weight must have keys from {outputs}; received {list(weights)}"
+            )
+        return [
+            x for output in outputs for x in (y_true[output], y_pred[output], weights.get(output))
+        ]
 
-    def _call(self, y_true: Any, y_pred: Any, weights: Any, values: Mapping[str, Any]) -> None:
-        """Update the members that do not read blocks."""
-        rows = _count_rows(y_true)
-        with Transaction():
-            for name, member, feeding in self._called:
-                inputs: tuple[Any, ...] = y_true, y_pred
-                weight = weights
-                if feeding.takes_values:
-                    value, weight = _weighted(name, values[name], feeding, weights, rows)
-                    if type(value) is float and not _has_weight(rows, weights):
+    def for_route(self, inputs: Sequence[Any]) -> list[Any]:
+        """Without what only other members read, which may be anything."""
+        found = list(inputs)
+        for position in self._unread:
+            found[position] = None
+        for position in self._only_counted:
+            found[position] = _first_array(found[position])
+        return found
+
+    def call(self, inputs: Sequence[Any], values: Mapping[str, Any]) -> None:
+        """Update the members that the engine does not."""
+        for name, member, feeding, source in self.called:
+            *arguments, weights = (inputs[i] for i in source[:3])
+            if source.values is not None:
+                given = _first_array(arguments[0]), None, weights, values[name]
+                names = "y_true", "y_pred", "sample_weight", name
+                host = [
+                    x if x is None else converted(NUMPY, x, None, n)
+                    for x, n in zip(given, names, strict=True)
+                ]
+                weigher = Weigher(NUMPY, source._replace(y=0, p=1, weights=2, values=3), host, None)
+                arguments, weights = [values[name]], weigher(NUMPY, host)[1]
+                if weigher.is_scalar and weights is not None:
+                    if not weights:
                         continue
-                    inputs = (value,)
-                keywords = {} if weight is None else {"sample_weight": weight}
-                for key in feeding.keywords:
-                    keywords[key] = values[key]
-                member.update_state(*inputs, **keywords)
+                    weights = float(weights) if source.averages else None
+            keywords = {key: values[key] for key in feeding.keywords}
+            member.update_state(
+                *arguments, **keywords, **{} if weights is None else {"sample_weight": weights}
+            )
 
 
-def has_data(y_true: Any, weights: Any) -> bool:
-    if not isinstance(y_true, Mapping):
-        return _has_weight(_count_rows(y_true), None if weights is None else host_weights(weights))
-    by_output = weights if isinstance(weights, Mapping) else dict.fromkeys(y_true, weights)
-    return any(has_data(labels, by_output.get(output)) for output, labels in y_true.items())
-
-
-def _has_weight(rows: int | None, weights: Any) -> bool:
-    return rows != 0 and (weights is None or bool(np.count_nonzero(weights)))
-
-
-def _count_rows(y_true: Any) -> int | None:
-    if hasattr(y_true, "shape"):
-        return int(y_true.shape[0]) if len(y_true.shape) else 1
-    if isinstance(y_true, Mapping):
-        return _count_rows(next(iter(y_true.values()), None))
-    if y_true is None:
-        return None
-    return len(y_true) if isinstance(y_true, Sized) and not isinstance(y_true, str) else 1
-
-
-def _weighted(
-    name: str, value: Any, feeding: Feeding, weights: Any, rows: int | None
-) -> tuple[Any, Any]:
-    """A keyword's value, with the weight that it should have."""
-    if type(value) is not float:
-        array = as_numpy(value, name)
-        if array.size != 1 or (array.ndim and rows == 1):
-            if feeding.averages_values and np.ndim(weights) > array.ndim:
-                # A row's value stands for all of the row's positions.
-                weights = weights.sum(tuple(range(array.ndim, weights.ndim)))
-            return value, weights
-        value = float(array.item()) if array.dtype.kind not in "US" else array
-    if not feeding.averages_values:
-        return value, None
-    if weights is None:
-        return value, rows
-    repeats = rows or 1 if weights.shape[:1] in ((), (1,)) else 1
-    return value, float(weights.sum(dtype=float)) * repeats
+def _first_array(labels: Any) -> Any:
+    """Where labels serve only to count the rows."""
+    while isinstance(labels, Mapping):
+        labels = next(iter(labels.values()), None)
+    return labels

@@ -28,6 +28,7 @@ from streammetrics.losses.functions import (
     mean_absolute_percentage_error,
     mean_squared_error,
     mean_squared_logarithmic_error,
+    pinball,
     poisson,
     sparse_categorical_crossentropy,
     sparse_categorical_focal_crossentropy,
@@ -43,6 +44,7 @@ from streammetrics.losses.regression import (
     MeanAbsolutePercentageError,
     MeanSquaredError,
     MeanSquaredLogarithmicError,
+    Pinball,
     Poisson,
 )
 from streammetrics.losses.structured import CTC, Circle, Dice, Tversky, circle, ctc, dice, tversky
@@ -67,6 +69,7 @@ __all__ = [
     "MeanAbsolutePercentageError",
     "MeanSquaredError",
     "MeanSquaredLogarithmicError",
+    "Pinball",
     "Poisson",
     "SparseCategoricalCrossentropy",
     "SparseCategoricalFocalCrossentropy",
@@ -92,6 +95,7 @@ __all__ = [
     "mean_absolute_percentage_error",
     "mean_squared_error",
     "mean_squared_logarithmic_error",
+    "pinball",
     "poisson",
     "serialize",
     "sparse_categorical_crossentropy",

@@ -1,24 +1,16 @@
 """`Loss`: weights and reductions around a function of labels and predictions."""
 
-import math
 from typing import Any, ClassVar
 
-import attrs
-import numpy as np
-
+from streammetrics._backends import Array, Backend
+from streammetrics._backends.base import both
 from streammetrics._config.fields import Configured
-from streammetrics._config.options import CHECKS
-from streammetrics._core import ops
-from streammetrics._core.batch import Batch
-from streammetrics._core.blocks import scan
-from streammetrics._core.convert import as_result_type
-from streammetrics._core.errors import InputError
-from streammetrics._core.layout import Layout
-from streammetrics._core.libraries import Array
-from streammetrics._core.shapes import align_weights, fit_weights
-from streammetrics._formulas.evaluate import Terms, mean_over_last_axis, terms
-from streammetrics._formulas.formula import Formula, Measure
-from streammetrics._formulas.whole_batch import user_terms
+from streammetrics._config.options import CHECKS, Reduction
+from streammetrics._engine.evaluate import Batch, Evaluation, Terms
+from streammetrics._engine.whole_batch import user_terms
+from streammetrics._formulas.formula import Formula
+from streammetrics._inputs.errors import Advice, InputError
+from streammetrics._inputs.layout import product
 
 
 class Loss(Configured):
@@ -40,7 +32,7 @@ class Loss(Configured):
     """
 
     name: Any = None
-    reduction: str | None = "sum_over_batch_size"
+    reduction: Reduction | None = "sum_over_batch_size"
     dtype: str | None = None
     _checks = {key: CHECKS[key] for key in ("name", "reduction", "dtype")}
     _common_arguments = ("name", "reduction", "dtype")
@@ -48,7 +40,7 @@ class Loss(Configured):
     def __init__(
         self,
         name: str | None = None,
-        reduction: str | None = "sum_over_batch_size",
+        reduction: Reduction | None = "sum_over_batch_size",
         dtype: str | None = None,
     ) -> None:
         self.name, self.reduction, self.dtype = name, reduction, dtype
@@ -59,34 +51,32 @@ class Loss(Configured):
         raise NotImplementedError(f"{type(self).__name__} must define call().")
 
     def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Array:
-        """The reduced loss: a differentiable tensor for PyTorch or JAX input, otherwise NumPy."""
+        """The reduced loss: a differentiable tensor if any argument is a tensor, otherwise NumPy."""
         try:
-            loss = self._reduced(Batch.for_loss(y_true, y_pred, sample_weight))
+            keeps = () if self._is_unmodified else (tuple, dict)
+            return Batch.of(y_true, y_pred, sample_weight, keeps).run(self._reduced)
         except InputError as error:
             raise self._blame(error) from None
-        return as_result_type(loss, self.dtype)
+
+    @property
+    def _is_unmodified(self) -> bool:
+        """Whether it is a built-in loss whose `call` no subclass has changed."""
+        return type(self).call is BuiltInLoss.call
 
     def _terms(self, batch: Batch) -> Terms:
         return user_terms(self.call, batch, as_floats=True)
 
-    def _reduced(self, batch: Batch) -> Array:
-        xp, found = batch.xp, self._terms(batch)
-        values, weights = found.values, found.counted_weights()
-        weighted = values if found.weights is None else values * weights
-        if self.reduction in (None, "none"):
-            return mean_over_last_axis(xp, weighted) if found.averages_last_axis else weighted
-        count: Any = math.prod(values.shape)
-        if found.is_counted is not None:
-            count = xp.sum(ops.cast(found.is_counted, values.dtype))
-        weight = xp.sum(weights) if found.weights is not None else count
-        width = values.shape[-1] if found.averages_last_axis else 1
-        return self._divided(xp.sum(weighted), weight, count, width)
+    def _mean_parts(self, batch: Batch, by_weight: bool) -> tuple[Array, Array]:
+        return self._terms(batch).mean_parts(batch.xp, by_weight)
 
-    def _divided(self, total: Array, weight: Array, count: Array, width: int) -> Array:
-        """Reduce the weighted total of `count` values, `width` of which make one sample."""
-        if self.reduction == "sum":
-            return ops.ratio(total, width)
-        return ops.ratio(total, weight if self.reduction == "mean_with_sample_weight" else count)
+    def _reduced(self, xp: Backend, *arrays: Any) -> Array:
+        batch = Batch(xp, *arrays)
+        if self.reduction in (None, "none", "sum"):
+            loss = self._terms(batch).per_sample(xp)
+            loss = xp.sum_of_all(loss) if self.reduction == "sum" else loss
+        else:
+            loss = xp.ratio(*self._mean_parts(batch, self.reduction == "mean_with_sample_weight"))
+        return xp.as_result(loss, self.dtype)
 
 
 class BuiltInLoss(Loss):
@@ -95,21 +85,14 @@ class BuiltInLoss(Loss):
     def _own_terms(self, batch: Batch) -> Terms:
         raise NotImplementedError
 
-    @property
-    def _is_unmodified(self) -> bool:
-        return type(self).call is BuiltInLoss.call
-
     def call(self, y_true: Any, y_pred: Any) -> Array:
-        batch = Batch.for_loss(y_true, y_pred)
+        def per_sample(xp: Backend, *arrays: Any) -> Array:
+            return self._own_terms(Batch(xp, *arrays))._replace(weights=None).per_sample(xp)
+
         try:
-            found = self._own_terms(batch)
+            return Batch.of(y_true, y_pred).run(per_sample)
         except InputError as error:
             raise self._blame(error) from None
-        return (
-            mean_over_last_axis(batch.xp, found.values)
-            if found.averages_last_axis
-            else found.values
-        )
 
     def _terms(self, batch: Batch) -> Terms:
         return self._own_terms(batch) if self._is_unmodified else super()._terms(batch)
@@ -119,40 +102,38 @@ class FormulaLoss(BuiltInLoss):
     """A loss whose samples do not depend on each other."""
 
     formula: ClassVar[Formula]
-    _derived = ("_measure", "_advice")
-    _measure: Measure
 
-    def _prepare(self) -> None:
-        self._measure, self._advice = self.formula.bind_to(self), self.formula.advice
+    @property
+    def _advice(self) -> Advice:
+        return self.formula.advice
+
+    def _evaluation(self, batch: Batch) -> Evaluation:
+        if batch.xp.is_compiling():
+            return Evaluation.of(self.formula, self._settings, batch)
+        outline = batch.outline
+        if (known := self._cache.get(outline)) is None:
+            if len(self._cache) > 256:
+                self._cache.clear()
+            known = self._cache[outline] = Evaluation.of(self.formula, self._settings, batch)[:2]
+        return Evaluation(*known, batch)
 
     def _own_terms(self, batch: Batch) -> Terms:
-        return terms(self._measure, batch)
+        return self._evaluation(batch).terms()
 
     def _terms(self, batch: Batch) -> Terms:
-        found, layout = super()._terms(batch), self._measure.layout
-        if found.is_counted is None and layout.ignore_class is not None:
-            # A subclass changed `call`, and its ignored samples must still leave the divisor.
-            is_counted = layout.not_ignored(layout.arrange(attrs.evolve(batch, weights=None))[0])
-            if fit_weights(is_counted, found.values.shape) is not None:
-                return found._replace(is_counted=align_weights(is_counted, found.values.shape))
-        return found
+        found, settings = super()._terms(batch), self._settings
+        if self._is_unmodified or not any(
+            settings.get(x) is not None for x in ("ignore_class", "class_weight")
+        ):
+            return found
+        # A subclass has changed `call`, and ignored samples and class weights must still apply.
+        xp, own = batch.xp, self._own_terms(batch._replace(weights=None))
+        if xp.shape(own.values) != xp.shape(found.values):
+            return found
+        weights = product(xp, found.weights, own.weights)
+        return found._replace(weights=weights, is_counted=both(found.is_counted, own.is_counted))
 
-    def _reduced(self, batch: Batch) -> Array:
-        is_streamable = batch.xp is np and batch.y_pred.size and self._is_unmodified
-        if not is_streamable or self.reduction in (None, "none"):
-            return super()._reduced(batch)
-        # Summing block by block spares NumPy an array of every sample's loss.
-        layout: Layout = self._measure.layout
-        y, p, _ = arranged = layout.arrange(batch)
-        total = weight = 0.0
-        try:
-            for _, (block_total, block_weight) in scan(
-                layout, batch, arranged, self._measure.totals
-            ):
-                total, weight = total + block_total, weight + block_weight
-        except InputError as error:
-            raise layout.explain(error, batch) from None
-        is_counted = layout.not_ignored(y)
-        count = math.prod(layout.positions(p)) if is_counted is None else int(is_counted.sum())
-        width = p.shape[-1] if self._measure.averages_last_axis and p.ndim > 1 else 1
-        return self._divided(total, weight, count, width)
+    def _mean_parts(self, batch: Batch, by_weight: bool) -> tuple[Array, Array]:
+        if self._is_unmodified:
+            return self._evaluation(batch).mean_parts(by_weight)
+        return super()._mean_parts(batch, by_weight)

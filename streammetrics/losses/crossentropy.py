@@ -1,9 +1,16 @@
 """Losses on predicted probabilities or logits."""
 
-import attrs
+from attrs import field
 
 from streammetrics._config.fields import configured, option
-from streammetrics._config.options import NUMBER, one_or_list
+from streammetrics._config.options import (
+    NUMBER,
+    ClassWeight,
+    Ignored,
+    Numbers,
+    Reduction,
+    one_or_list,
+)
 from streammetrics._formulas import crossentropy
 from streammetrics.losses.base import FormulaLoss
 
@@ -21,9 +28,11 @@ class BinaryCrossentropy(FormulaLoss):
     from_logits: bool = False
     label_smoothing: float = 0.0
     axis: int = -1
-    reduction: str | None = "sum_over_batch_size"
+    reduction: Reduction | None = "sum_over_batch_size"
     name: str = "binary_crossentropy"
     dtype: str | None = None
+    ignore_class: Ignored | None = field(default=None, kw_only=True)
+    class_weight: ClassWeight | None = field(default=None, kw_only=True)
 
 
 @configured
@@ -39,9 +48,10 @@ class CategoricalCrossentropy(FormulaLoss):
     from_logits: bool = False
     label_smoothing: float = 0.0
     axis: int = -1
-    reduction: str | None = "sum_over_batch_size"
+    reduction: Reduction | None = "sum_over_batch_size"
     name: str = "categorical_crossentropy"
     dtype: str | None = None
+    class_weight: ClassWeight | None = field(default=None, kw_only=True)
 
 
 @configured
@@ -55,12 +65,13 @@ class SparseCategoricalCrossentropy(FormulaLoss):
     formula = crossentropy.sparse_categorical_crossentropy
 
     from_logits: bool = False
-    ignore_class: int | None = None
-    reduction: str | None = "sum_over_batch_size"
+    ignore_class: Ignored | None = None
+    reduction: Reduction | None = "sum_over_batch_size"
     axis: int = -1
     label_smoothing: float = 0.0
     name: str = "sparse_categorical_crossentropy"
     dtype: str | None = None
+    class_weight: ClassWeight | None = field(default=None, kw_only=True)
 
 
 @configured
@@ -81,9 +92,11 @@ class BinaryFocalCrossentropy(FormulaLoss):
     from_logits: bool = False
     label_smoothing: float = 0.0
     axis: int = -1
-    reduction: str | None = "sum_over_batch_size"
+    reduction: Reduction | None = "sum_over_batch_size"
     name: str = "binary_focal_crossentropy"
     dtype: str | None = None
+    ignore_class: Ignored | None = field(default=None, kw_only=True)
+    class_weight: ClassWeight | None = field(default=None, kw_only=True)
 
 
 @configured
@@ -96,14 +109,15 @@ class CategoricalFocalCrossentropy(FormulaLoss):
 
     formula = crossentropy.categorical_focal_crossentropy
 
-    alpha: float | list[float] = option(one_or_list(NUMBER), default=0.25)
+    alpha: float | Numbers = option(one_or_list(NUMBER), default=0.25)
     gamma: float = 2.0
     from_logits: bool = False
     label_smoothing: float = 0.0
     axis: int = -1
-    reduction: str | None = "sum_over_batch_size"
+    reduction: Reduction | None = "sum_over_batch_size"
     name: str = "categorical_focal_crossentropy"
     dtype: str | None = None
+    class_weight: ClassWeight | None = field(default=None, kw_only=True)
 
 
 @configured
@@ -116,14 +130,15 @@ class SparseCategoricalFocalCrossentropy(FormulaLoss):
 
     formula = crossentropy.sparse_categorical_focal_crossentropy
 
-    alpha: float | list[float] = option(one_or_list(NUMBER), default=0.25)
+    alpha: float | Numbers = option(one_or_list(NUMBER), default=0.25)
     gamma: float = 2.0
     from_logits: bool = False
-    ignore_class: int | None = None
+    ignore_class: Ignored | None = None
     axis: int = -1
-    reduction: str | None = "sum_over_batch_size"
+    reduction: Reduction | None = "sum_over_batch_size"
     name: str = "sparse_categorical_focal_crossentropy"
     dtype: str | None = None
+    class_weight: ClassWeight | None = field(default=None, kw_only=True)
 
 
 @configured
@@ -137,10 +152,12 @@ class CategoricalGeneralizedCrossEntropy(FormulaLoss):
     formula = crossentropy.categorical_generalized_cross_entropy
 
     q: float = 0.5
-    reduction: str | None = "sum_over_batch_size"
+    reduction: Reduction | None = "sum_over_batch_size"
     name: str = "categorical_generalized_cross_entropy"
     dtype: str | None = None
-    ignore_class: int | None = attrs.field(default=None, kw_only=True)
+    ignore_class: Ignored | None = field(default=None, kw_only=True)
+    axis: int = field(default=-1, kw_only=True)
+    class_weight: ClassWeight | None = field(default=None, kw_only=True)
 
 
 @configured
@@ -153,6 +170,7 @@ class KLDivergence(FormulaLoss):
 
     formula = crossentropy.kl_divergence
 
-    reduction: str | None = "sum_over_batch_size"
+    reduction: Reduction | None = "sum_over_batch_size"
     name: str = "kl_divergence"
     dtype: str | None = None
+    axis: int = field(default=-1, kw_only=True)

@@ -2,10 +2,28 @@
 
 from typing import Any
 
-from streammetrics._core.batch import Batch
-from streammetrics._core.libraries import Array
+from streammetrics._backends import Array
+from streammetrics._config.options import Ignored, Numbers, checked
+from streammetrics._engine.evaluate import Batch, Evaluation
 from streammetrics._formulas import crossentropy, margins, regression, similarity
-from streammetrics._formulas.evaluate import run
+from streammetrics._formulas.formula import Formula
+from streammetrics._inputs.errors import InputError
+
+
+def run(formula: Formula, y_true: Any, y_pred: Any, **options: Any) -> Array:
+    """The body of a public function."""
+
+    def evaluate(xp: Any, *arrays: Any) -> Array:
+        found = Evaluation.of(formula, checked(options), Batch(xp, *arrays)).terms()
+        # As in Keras, a function reduces the last axis even of a vector.
+        averages = formula.averages_last_axis and found.values.ndim > 0
+        return xp.as_result(found._replace(averages_last_axis=averages).per_sample(xp), None)
+
+    try:
+        # Only a differentiable formula has to compute in the caller's library.
+        return Batch.of(y_true, y_pred, stays_on_host=formula.types == "any").run(evaluate)
+    except InputError as error:
+        raise error.blame(formula.compute.__name__, formula.advice) from None
 
 
 def mean_squared_error(y_true: Any, y_pred: Any) -> Array:
@@ -14,7 +32,7 @@ def mean_squared_error(y_true: Any, y_pred: Any) -> Array:
     >>> mean_squared_error([[0, 0]], [[1, 3]])
     array([5.])
     """
-    return run(regression.mean_squared_error, Batch.for_loss, y_true, y_pred)
+    return run(regression.mean_squared_error, y_true, y_pred)
 
 
 def mean_absolute_error(y_true: Any, y_pred: Any) -> Array:
@@ -23,7 +41,7 @@ def mean_absolute_error(y_true: Any, y_pred: Any) -> Array:
     >>> mean_absolute_error([[0, 0]], [[1, 3]])
     array([2.])
     """
-    return run(regression.mean_absolute_error, Batch.for_loss, y_true, y_pred)
+    return run(regression.mean_absolute_error, y_true, y_pred)
 
 
 def mean_absolute_percentage_error(y_true: Any, y_pred: Any) -> Array:
@@ -32,7 +50,7 @@ def mean_absolute_percentage_error(y_true: Any, y_pred: Any) -> Array:
     >>> mean_absolute_percentage_error([[2, 4]], [[3, 4]])
     array([25.])
     """
-    return run(regression.mean_absolute_percentage_error, Batch.for_loss, y_true, y_pred)
+    return run(regression.mean_absolute_percentage_error, y_true, y_pred)
 
 
 def mean_squared_logarithmic_error(y_true: Any, y_pred: Any) -> Array:
@@ -41,7 +59,7 @@ def mean_squared_logarithmic_error(y_true: Any, y_pred: Any) -> Array:
     >>> mean_squared_logarithmic_error([[1]], [[3]])
     array([0.4805])
     """
-    return run(regression.mean_squared_logarithmic_error, Batch.for_loss, y_true, y_pred)
+    return run(regression.mean_squared_logarithmic_error, y_true, y_pred)
 
 
 def huber(y_true: Any, y_pred: Any, delta: float = 1.0) -> Array:
@@ -50,7 +68,7 @@ def huber(y_true: Any, y_pred: Any, delta: float = 1.0) -> Array:
     >>> huber([[0, 0]], [[1, 3]])
     array([1.5])
     """
-    return run(regression.huber, Batch.for_loss, y_true, y_pred, delta=delta)
+    return run(regression.huber, y_true, y_pred, delta=delta)
 
 
 def log_cosh(y_true: Any, y_pred: Any) -> Array:
@@ -59,7 +77,16 @@ def log_cosh(y_true: Any, y_pred: Any) -> Array:
     >>> log_cosh([[0]], [[1]])
     array([0.4338])
     """
-    return run(regression.log_cosh, Batch.for_loss, y_true, y_pred)
+    return run(regression.log_cosh, y_true, y_pred)
+
+
+def pinball(y_true: Any, y_pred: Any, quantile: float = 0.5) -> Array:
+    """The mean of `quantile` times a shortfall of `y_pred`, and `1 - quantile` times an excess.
+
+    >>> pinball([[4, 0]], [[0, 0]], quantile=0.75)
+    array([1.5])
+    """
+    return run(regression.pinball, y_true, y_pred, quantile=quantile)
 
 
 def poisson(y_true: Any, y_pred: Any) -> Array:
@@ -68,7 +95,7 @@ def poisson(y_true: Any, y_pred: Any) -> Array:
     >>> poisson([[1]], [[2]])
     array([1.3069])
     """
-    return run(regression.poisson, Batch.for_loss, y_true, y_pred)
+    return run(regression.poisson, y_true, y_pred)
 
 
 def cosine_similarity(y_true: Any, y_pred: Any, axis: int = -1) -> Array:
@@ -77,7 +104,7 @@ def cosine_similarity(y_true: Any, y_pred: Any, axis: int = -1) -> Array:
     >>> cosine_similarity([[1, 0]], [[3, 4]])
     array([-0.6])
     """
-    return run(similarity.cosine_similarity, Batch.for_loss, y_true, y_pred, axis=axis)
+    return run(similarity.cosine_similarity, y_true, y_pred, axis=axis)
 
 
 def hinge(y_true: Any, y_pred: Any) -> Array:
@@ -86,7 +113,7 @@ def hinge(y_true: Any, y_pred: Any) -> Array:
     >>> hinge([[0, 1]], [[0.5, 2.0]])
     array([0.75])
     """
-    return run(margins.hinge, Batch.for_loss, y_true, y_pred)
+    return run(margins.hinge, y_true, y_pred)
 
 
 def squared_hinge(y_true: Any, y_pred: Any) -> Array:
@@ -95,25 +122,25 @@ def squared_hinge(y_true: Any, y_pred: Any) -> Array:
     >>> squared_hinge([[0, 1]], [[0.5, 2.0]])
     array([1.125])
     """
-    return run(margins.squared_hinge, Batch.for_loss, y_true, y_pred)
+    return run(margins.squared_hinge, y_true, y_pred)
 
 
-def categorical_hinge(y_true: Any, y_pred: Any) -> Array:
+def categorical_hinge(y_true: Any, y_pred: Any, *, axis: int = -1) -> Array:
     """How far the true class falls short of leading the others by 1.
 
     >>> categorical_hinge([[0, 1]], [[0.25, 0.75]])
     array([0.5])
     """
-    return run(margins.categorical_hinge, Batch.for_loss, y_true, y_pred)
+    return run(margins.categorical_hinge, y_true, y_pred, axis=axis)
 
 
-def kl_divergence(y_true: Any, y_pred: Any) -> Array:
+def kl_divergence(y_true: Any, y_pred: Any, *, axis: int = -1) -> Array:
     """The sum of `y_true * log(y_true / y_pred)`.
 
     >>> kl_divergence([[1, 0]], [[0.5, 0.5]])
     array([0.6931])
     """
-    return run(crossentropy.kl_divergence, Batch.for_loss, y_true, y_pred)
+    return run(crossentropy.kl_divergence, y_true, y_pred, axis=axis)
 
 
 def binary_crossentropy(
@@ -122,6 +149,8 @@ def binary_crossentropy(
     from_logits: bool = False,
     label_smoothing: float = 0.0,
     axis: int = -1,
+    *,
+    ignore_class: Ignored | None = None,
 ) -> Array:
     """Cross-entropy for binary or multi-label targets.
 
@@ -130,12 +159,12 @@ def binary_crossentropy(
     """
     return run(
         crossentropy.binary_crossentropy,
-        Batch.for_loss,
         y_true,
         y_pred,
         from_logits=from_logits,
         label_smoothing=label_smoothing,
         axis=axis,
+        ignore_class=ignore_class,
     )
 
 
@@ -153,7 +182,6 @@ def categorical_crossentropy(
     """
     return run(
         crossentropy.categorical_crossentropy,
-        Batch.for_loss,
         y_true,
         y_pred,
         from_logits=from_logits,
@@ -166,7 +194,7 @@ def sparse_categorical_crossentropy(
     y_true: Any,
     y_pred: Any,
     from_logits: bool = False,
-    ignore_class: int | None = None,
+    ignore_class: Ignored | None = None,
     axis: int = -1,
     label_smoothing: float = 0.0,
 ) -> Array:
@@ -177,7 +205,6 @@ def sparse_categorical_crossentropy(
     """
     return run(
         crossentropy.sparse_categorical_crossentropy,
-        Batch.for_loss,
         y_true,
         y_pred,
         from_logits=from_logits,
@@ -196,6 +223,8 @@ def binary_focal_crossentropy(
     from_logits: bool = False,
     label_smoothing: float = 0.0,
     axis: int = -1,
+    *,
+    ignore_class: Ignored | None = None,
 ) -> Array:
     """Binary cross-entropy times `(1 - p) ** gamma`, where `p` is the label's probability.
 
@@ -204,7 +233,6 @@ def binary_focal_crossentropy(
     """
     return run(
         crossentropy.binary_focal_crossentropy,
-        Batch.for_loss,
         y_true,
         y_pred,
         apply_class_balancing=apply_class_balancing,
@@ -213,13 +241,14 @@ def binary_focal_crossentropy(
         from_logits=from_logits,
         label_smoothing=label_smoothing,
         axis=axis,
+        ignore_class=ignore_class,
     )
 
 
 def categorical_focal_crossentropy(
     y_true: Any,
     y_pred: Any,
-    alpha: float | list[float] = 0.25,
+    alpha: float | Numbers = 0.25,
     gamma: float = 2.0,
     from_logits: bool = False,
     label_smoothing: float = 0.0,
@@ -232,7 +261,6 @@ def categorical_focal_crossentropy(
     """
     return run(
         crossentropy.categorical_focal_crossentropy,
-        Batch.for_loss,
         y_true,
         y_pred,
         alpha=alpha,
@@ -246,10 +274,10 @@ def categorical_focal_crossentropy(
 def sparse_categorical_focal_crossentropy(
     y_true: Any,
     y_pred: Any,
-    alpha: float | list[float] = 0.25,
+    alpha: float | Numbers = 0.25,
     gamma: float = 2.0,
     from_logits: bool = False,
-    ignore_class: int | None = None,
+    ignore_class: Ignored | None = None,
     axis: int = -1,
 ) -> Array:
     """Cross-entropy times `alpha * (1 - p) ** gamma`, for class ids.
@@ -259,7 +287,6 @@ def sparse_categorical_focal_crossentropy(
     """
     return run(
         crossentropy.sparse_categorical_focal_crossentropy,
-        Batch.for_loss,
         y_true,
         y_pred,
         alpha=alpha,
@@ -271,7 +298,7 @@ def sparse_categorical_focal_crossentropy(
 
 
 def categorical_generalized_cross_entropy(
-    y_true: Any, y_pred: Any, q: float, *, ignore_class: int | None = None
+    y_true: Any, y_pred: Any, q: float, *, ignore_class: Ignored | None = None, axis: int = -1
 ) -> Array:
     """`(1 - p ** q) / q` of the true class's probability, for class ids.
 
@@ -280,9 +307,9 @@ def categorical_generalized_cross_entropy(
     """
     return run(
         crossentropy.categorical_generalized_cross_entropy,
-        Batch.for_loss,
         y_true,
         y_pred,
         q=q,
+        axis=axis,
         ignore_class=ignore_class,
     )

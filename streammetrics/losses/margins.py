@@ -1,6 +1,11 @@
 """Margin losses."""
 
+from attrs import field
+
 from streammetrics._config.fields import configured
+from streammetrics._config.options import (
+    Reduction,
+)
 from streammetrics._formulas import margins
 from streammetrics.losses.base import FormulaLoss
 
@@ -15,7 +20,7 @@ class Hinge(FormulaLoss):
 
     formula = margins.hinge
 
-    reduction: str | None = "sum_over_batch_size"
+    reduction: Reduction | None = "sum_over_batch_size"
     name: str = "hinge"
     dtype: str | None = None
 
@@ -30,7 +35,7 @@ class SquaredHinge(FormulaLoss):
 
     formula = margins.squared_hinge
 
-    reduction: str | None = "sum_over_batch_size"
+    reduction: Reduction | None = "sum_over_batch_size"
     name: str = "squared_hinge"
     dtype: str | None = None
 
@@ -45,6 +50,7 @@ class CategoricalHinge(FormulaLoss):
 
     formula = margins.categorical_hinge
 
-    reduction: str | None = "sum_over_batch_size"
+    reduction: Reduction | None = "sum_over_batch_size"
     name: str = "categorical_hinge"
     dtype: str | None = None
+    axis: int = field(default=-1, kw_only=True)

@@ -1,6 +1,7 @@
 """Losses on real-valued targets."""
 
 from streammetrics._config.fields import configured
+from streammetrics._config.options import Reduction
 from streammetrics._formulas import regression, similarity
 from streammetrics.losses.base import FormulaLoss
 
@@ -15,7 +16,7 @@ class MeanSquaredError(FormulaLoss):
 
     formula = regression.mean_squared_error
 
-    reduction: str | None = "sum_over_batch_size"
+    reduction: Reduction | None = "sum_over_batch_size"
     name: str = "mean_squared_error"
     dtype: str | None = None
 
@@ -30,7 +31,7 @@ class MeanAbsoluteError(FormulaLoss):
 
     formula = regression.mean_absolute_error
 
-    reduction: str | None = "sum_over_batch_size"
+    reduction: Reduction | None = "sum_over_batch_size"
     name: str = "mean_absolute_error"
     dtype: str | None = None
 
@@ -45,7 +46,7 @@ class MeanAbsolutePercentageError(FormulaLoss):
 
     formula = regression.mean_absolute_percentage_error
 
-    reduction: str | None = "sum_over_batch_size"
+    reduction: Reduction | None = "sum_over_batch_size"
     name: str = "mean_absolute_percentage_error"
     dtype: str | None = None
 
@@ -60,7 +61,7 @@ class MeanSquaredLogarithmicError(FormulaLoss):
 
     formula = regression.mean_squared_logarithmic_error
 
-    reduction: str | None = "sum_over_batch_size"
+    reduction: Reduction | None = "sum_over_batch_size"
     name: str = "mean_squared_logarithmic_error"
     dtype: str | None = None
 
@@ -76,7 +77,7 @@ class Huber(FormulaLoss):
     formula = regression.huber
 
     delta: float = 1.0
-    reduction: str | None = "sum_over_batch_size"
+    reduction: Reduction | None = "sum_over_batch_size"
     name: str = "huber_loss"
     dtype: str | None = None
 
@@ -91,8 +92,26 @@ class LogCosh(FormulaLoss):
 
     formula = regression.log_cosh
 
-    reduction: str | None = "sum_over_batch_size"
+    reduction: Reduction | None = "sum_over_batch_size"
     name: str = "log_cosh"
+    dtype: str | None = None
+
+
+@configured
+class Pinball(FormulaLoss):
+    """`quantile` times a shortfall of `y_pred`, and `1 - quantile` times an excess.
+
+    It is lowest for predictions of that quantile.
+
+    >>> print(Pinball(0.75)([4, 0], [0, 0]))
+    1.5
+    """
+
+    formula = regression.pinball
+
+    quantile: float = 0.5
+    reduction: Reduction | None = "sum_over_batch_size"
+    name: str = "pinball"
     dtype: str | None = None
 
 
@@ -106,7 +125,7 @@ class Poisson(FormulaLoss):
 
     formula = regression.poisson
 
-    reduction: str | None = "sum_over_batch_size"
+    reduction: Reduction | None = "sum_over_batch_size"
     name: str = "poisson"
     dtype: str | None = None
 
@@ -122,6 +141,6 @@ class CosineSimilarity(FormulaLoss):
     formula = similarity.cosine_similarity
 
     axis: int = -1
-    reduction: str | None = "sum_over_batch_size"
+    reduction: Reduction | None = "sum_over_batch_size"
     name: str = "cosine_similarity"
     dtype: str | None = None

@@ -1,15 +1,16 @@
 """Losses over whole masks, pairs of samples and sequences, each with its function."""
 
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
+from streammetrics._backends import Array
 from streammetrics._config.fields import configured, option
-from streammetrics._config.options import INTEGER, one_or_list
-from streammetrics._core.batch import Batch
-from streammetrics._core.errors import InputError
-from streammetrics._core.libraries import Array
+from streammetrics._config.options import INTEGER, Reduction, one_or_list
+from streammetrics._engine.evaluate import Batch, Terms, library_for
+from streammetrics._engine.whole_batch import circle_terms, ctc_terms, overlap_terms
 from streammetrics._formulas import overlap
-from streammetrics._formulas.evaluate import Terms
-from streammetrics._formulas.whole_batch import circle_terms, ctc_terms, overlap_terms
+from streammetrics._inputs.errors import InputError
 from streammetrics.losses.base import BuiltInLoss
 
 
@@ -21,9 +22,9 @@ class Dice(BuiltInLoss):
     0.500
     """
 
-    reduction: str | None = "sum_over_batch_size"
+    reduction: Reduction | None = "sum_over_batch_size"
     name: str = "dice"
-    axis: Any = option(one_or_list(INTEGER), default=None)
+    axis: int | Sequence[int] | None = option(one_or_list(INTEGER), default=None)
     dtype: str | None = None
 
     def _own_terms(self, batch: Batch) -> Terms:
@@ -40,13 +41,15 @@ class Tversky(BuiltInLoss):
 
     alpha: float = 0.5
     beta: float = 0.5
-    reduction: str | None = "sum_over_batch_size"
+    reduction: Reduction | None = "sum_over_batch_size"
     name: str = "tversky"
-    axis: Any = option(one_or_list(INTEGER), default=None)
+    axis: int | Sequence[int] | None = option(one_or_list(INTEGER), default=None)
     dtype: str | None = None
 
     def _own_terms(self, batch: Batch) -> Terms:
-        return overlap_terms(overlap.tversky, batch, self.axis, alpha=self.alpha, beta=self.beta)
+        return overlap_terms(
+            partial(overlap.tversky, alpha=self.alpha, beta=self.beta), batch, self.axis
+        )
 
 
 @configured
@@ -63,12 +66,11 @@ class Circle(BuiltInLoss):
     gamma: float = 80.0
     margin: float = 0.4
     remove_diagonal: bool = True
-    reduction: str | None = "sum_over_batch_size"
+    reduction: Reduction | None = "sum_over_batch_size"
     name: str = "circle"
     dtype: str | None = None
 
     def _own_terms(self, batch: Batch, references: Batch | None = None) -> Terms:
-        references = references or batch
         return circle_terms(batch, references, self.remove_diagonal, self.gamma, self.margin)
 
 
@@ -82,9 +84,7 @@ class CTC(BuiltInLoss):
     0.2877
     """
 
-    _advice = {"ids": "Pad the labels with 0, the blank class."}
-
-    reduction: str | None = "sum_over_batch_size"
+    reduction: Reduction | None = "sum_over_batch_size"
     name: str = "ctc"
     dtype: str | None = None
 
@@ -92,7 +92,7 @@ class CTC(BuiltInLoss):
         return ctc_terms(batch)
 
 
-def dice(y_true: Any, y_pred: Any, axis: Any = None) -> Array:
+def dice(y_true: Any, y_pred: Any, axis: int | Sequence[int] | None = None) -> Array:
     """One minus the Dice coefficient, over `axis` or else over everything.
 
     >>> dice([[1, 1, 0]], [[1, 0, 1]], axis=-1)
@@ -102,7 +102,11 @@ def dice(y_true: Any, y_pred: Any, axis: Any = None) -> Array:
 
 
 def tversky(
-    y_true: Any, y_pred: Any, alpha: float = 0.5, beta: float = 0.5, axis: Any = None
+    y_true: Any,
+    y_pred: Any,
+    alpha: float = 0.5,
+    beta: float = 0.5,
+    axis: int | Sequence[int] | None = None,
 ) -> Array:
     """`dice`, with false positives weighted by `alpha` and false negatives by `beta`.
 
@@ -130,11 +134,15 @@ def circle(
     if ref_labels is None and ref_embeddings is None:
         return loss(y_true, y_pred)
     try:
-        references = Batch.for_loss(
+        given = (
             y_true if ref_labels is None else ref_labels,
             y_pred if ref_embeddings is None else ref_embeddings,
         )
-        return loss._own_terms(Batch.for_loss(y_true, y_pred), references).values
+        xp, like = library_for([y_pred, given[1], y_true])
+        batch, references = (
+            Batch.beside(xp, like, *pair, None) for pair in ((y_true, y_pred), given)
+        )
+        return loss._own_terms(batch, references).values
     except InputError as error:
         raise error.blame("circle") from None
 

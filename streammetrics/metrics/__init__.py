@@ -25,6 +25,7 @@ from streammetrics.metrics.accuracy import (
     CategoricalAccuracy,
     SparseCategoricalAccuracy,
     SparseTopKCategoricalAccuracy,
+    SubsetAccuracy,
     TopKCategoricalAccuracy,
 )
 from streammetrics.metrics.base import Metric
@@ -34,8 +35,6 @@ from streammetrics.metrics.correlation import ConcordanceCorrelation, PearsonCor
 from streammetrics.metrics.counts import (
     FalseNegatives,
     FalsePositives,
-    Precision,
-    Recall,
     TrueNegatives,
     TruePositives,
 )
@@ -47,6 +46,7 @@ from streammetrics.metrics.crossentropy import (
     SparseCategoricalCrossentropy,
 )
 from streammetrics.metrics.curves import AUC, AveragePrecision
+from streammetrics.metrics.dice import DiceScore
 from streammetrics.metrics.functions import (
     binary_accuracy,
     categorical_accuracy,
@@ -59,18 +59,29 @@ from streammetrics.metrics.functions import (
 from streammetrics.metrics.iou import BinaryIoU, IoU, MeanIoU, OneHotIoU, OneHotMeanIoU
 from streammetrics.metrics.lookup import deserialize, get, serialize
 from streammetrics.metrics.margins import CategoricalHinge, Hinge, SquaredHinge
-from streammetrics.metrics.means import MeanMetricWrapper
 from streammetrics.metrics.operating_points import (
     PrecisionAtRecall,
     RecallAtPrecision,
     SensitivityAtSpecificity,
     SpecificityAtSensitivity,
 )
-from streammetrics.metrics.per_class import (
+from streammetrics.metrics.quantiles import AbsoluteErrorQuantile, Quantile
+from streammetrics.metrics.ranking import (
+    DCG,
+    NDCG,
+    HitRate,
+    MeanAveragePrecision,
+    MeanReciprocalRank,
+    PrecisionAtK,
+    RecallAtK,
+)
+from streammetrics.metrics.rates import (
     BalancedAccuracy,
     F1Score,
     FBetaScore,
     MatthewsCorrelation,
+    Precision,
+    Recall,
 )
 from streammetrics.metrics.reductions import Max, Mean, Min, Sum
 from streammetrics.metrics.regression import (
@@ -83,9 +94,13 @@ from streammetrics.metrics.regression import (
     Poisson,
     RootMeanSquaredError,
 )
+from streammetrics.metrics.wrapped import MeanMetricWrapper
 
 __all__ = [
     "AUC",
+    "DCG",
+    "NDCG",
+    "AbsoluteErrorQuantile",
     "Accuracy",
     "AveragePrecision",
     "BalancedAccuracy",
@@ -102,11 +117,13 @@ __all__ = [
     "ConcordanceCorrelation",
     "ConfusionMatrix",
     "CosineSimilarity",
+    "DiceScore",
     "F1Score",
     "FBetaScore",
     "FalseNegatives",
     "FalsePositives",
     "Hinge",
+    "HitRate",
     "IoU",
     "KLDivergence",
     "LogCoshError",
@@ -115,8 +132,10 @@ __all__ = [
     "Mean",
     "MeanAbsoluteError",
     "MeanAbsolutePercentageError",
+    "MeanAveragePrecision",
     "MeanIoU",
     "MeanMetricWrapper",
+    "MeanReciprocalRank",
     "MeanSquaredError",
     "MeanSquaredLogarithmicError",
     "Metric",
@@ -127,9 +146,12 @@ __all__ = [
     "Perplexity",
     "Poisson",
     "Precision",
+    "PrecisionAtK",
     "PrecisionAtRecall",
+    "Quantile",
     "R2Score",
     "Recall",
+    "RecallAtK",
     "RecallAtPrecision",
     "RootMeanSquaredError",
     "SensitivityAtSpecificity",
@@ -138,6 +160,7 @@ __all__ = [
     "SparseTopKCategoricalAccuracy",
     "SpecificityAtSensitivity",
     "SquaredHinge",
+    "SubsetAccuracy",
     "Sum",
     "TopKCategoricalAccuracy",
     "TrueNegatives",

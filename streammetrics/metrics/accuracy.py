@@ -3,18 +3,29 @@
 import warnings
 from typing import Any
 
-import attrs
+from attrs import field
 
 from streammetrics._config.fields import configured
-from streammetrics._core.batch import Batch, Block
-from streammetrics._core.layout import Layout
-from streammetrics._core.thresholds import Outcomes
-from streammetrics._formulas import accuracy
-from streammetrics.metrics.means import MeanOfFormula
+from streammetrics._config.options import Ignored, Names
+from streammetrics._engine.recipe import Measure, Recipe
+from streammetrics._formulas import accuracy, outcomes
+from streammetrics._formulas.thresholds import Cuts
+from streammetrics._inputs import rules
+from streammetrics._inputs.errors import InputError
+from streammetrics._inputs.layout import with_score_rows
+from streammetrics._inputs.outline import Outline, length_of
+from streammetrics._inputs.reading import ELEMENTS, Reading, by_shape
+from streammetrics._inputs.samples import Samples
+from streammetrics.metrics.means import MeanOfFormula, WeightedMean, mean_recipe
+
+
+class _Accuracy(MeanOfFormula):
+    direction = "max"
+    _is_rate = True
 
 
 @configured
-class Accuracy(MeanOfFormula):
+class Accuracy(_Accuracy):
     """How often predicted labels, not scores, equal the true ones. Labels may be strings.
 
     >>> Accuracy()(["cat", "dog"], ["cat", "cat"])
@@ -22,15 +33,15 @@ class Accuracy(MeanOfFormula):
     """
 
     formula = accuracy.accuracy
-    direction = "max"
 
     name: str = "accuracy"
     dtype: str | None = None
-    ignore_class: int | None = attrs.field(default=None, kw_only=True)
+    ignore_class: Ignored | None = field(default=None, kw_only=True)
+    class_names: Names | None = field(default=None, kw_only=True)
 
 
 @configured
-class BinaryAccuracy(MeanOfFormula):
+class BinaryAccuracy(_Accuracy):
     """How often `y_pred > threshold` agrees with labels of 0 and 1.
 
     >>> BinaryAccuracy()([0, 1, 1, 0], [0.3, 0.7, 0.6, 0.9])
@@ -38,30 +49,17 @@ class BinaryAccuracy(MeanOfFormula):
     """
 
     formula = accuracy.binary_accuracy
-    direction = "max"
-    _block_scale = 2
 
     name: str = "binary_accuracy"
     dtype: str | None = None
     threshold: float = 0.5
-    from_logits: bool = attrs.field(default=False, kw_only=True)
-    ignore_class: int | None = attrs.field(default=None, kw_only=True)
-
-    _derived = (*MeanOfFormula._derived, "_outcomes")
-
-    def _prepare(self) -> None:
-        super()._prepare()
-        self._outcomes = Outcomes((self.threshold,), self.from_logits)
-        self._reduces_elements = True
-
-    def _measure(self, block: Block) -> Any:
-        # Precision, recall and the counts in a collection need the same four numbers.
-        tp, fp, fn, tn = block[self._outcomes]
-        return tp + tn, tp + tn + fp + fn
+    from_logits: bool = field(default=False, kw_only=True)
+    ignore_class: Ignored | None = field(default=None, kw_only=True)
+    class_names: Names | None = field(default=None, kw_only=True)
 
 
 @configured
-class CategoricalAccuracy(MeanOfFormula):
+class CategoricalAccuracy(_Accuracy):
     """How often a row's highest score is at its highest label.
 
     >>> CategoricalAccuracy()([[0, 1], [1, 0]], [[0.2, 0.8], [0.4, 0.6]])
@@ -69,14 +67,14 @@ class CategoricalAccuracy(MeanOfFormula):
     """
 
     formula = accuracy.categorical_accuracy
-    direction = "max"
 
     name: str = "categorical_accuracy"
     dtype: str | None = None
+    axis: int = field(default=-1, kw_only=True)
 
 
 @configured
-class SparseCategoricalAccuracy(MeanOfFormula):
+class SparseCategoricalAccuracy(_Accuracy):
     """How often a row's highest score is at its class id.
 
     >>> SparseCategoricalAccuracy()([1, 0], [[0.2, 0.8], [0.4, 0.6]])
@@ -84,26 +82,26 @@ class SparseCategoricalAccuracy(MeanOfFormula):
     """
 
     formula = accuracy.sparse_categorical_accuracy
-    direction = "max"
-    _block_scale = 2
 
     name: str = "sparse_categorical_accuracy"
     dtype: str | None = None
-    ignore_class: int | None = attrs.field(default=None, kw_only=True)
+    ignore_class: Ignored | None = field(default=None, kw_only=True)
+    class_names: Names | None = field(default=None, kw_only=True)
+    axis: int = field(default=-1, kw_only=True)
 
 
-class _TopK(MeanOfFormula):
+class _TopK(_Accuracy):
     k: int
     from_sorted_ids: bool = False
-    _has_warned = False
 
-    def _layout_for(self, batch: Batch) -> Layout:
-        classes = batch.y_pred.shape[-1] if batch.y_pred.ndim else 0
-        if 1 < classes <= self.k and not (self._has_warned or self.from_sorted_ids):
+    def _recipe(self, outline: Outline, settled: Reading) -> Recipe:
+        if self.from_sorted_ids:
+            return mean_recipe(accuracy.top_k_of_sorted_ids.bind(self._settings, outline))
+        classes = length_of(outline.p.shape, self._layout.axis)
+        if 1 < classes <= self.k and self._cache.setdefault("warned", outline) is outline:
             message = f"{self.name} cannot fall below 1: k={self.k} covers all {classes} classes."
-            warnings.warn(message, stacklevel=5)
-            self._has_warned = True
-        return self._layout
+            warnings.warn(message, stacklevel=8)
+        return super()._recipe(outline, settled)
 
 
 @configured
@@ -115,11 +113,11 @@ class TopKCategoricalAccuracy(_TopK):
     """
 
     formula = accuracy.top_k_categorical_accuracy
-    direction = "max"
 
     k: int = 5
     name: str = "top_k_categorical_accuracy"
     dtype: str | None = None
+    axis: int = field(default=-1, kw_only=True)
 
 
 @configured
@@ -133,11 +131,53 @@ class SparseTopKCategoricalAccuracy(_TopK):
     """
 
     formula = accuracy.sparse_top_k_categorical_accuracy
-    direction = "max"
-    _block_scale = 2
 
     k: int = 5
     name: str = "sparse_top_k_categorical_accuracy"
     dtype: str | None = None
     from_sorted_ids: bool = False
-    ignore_class: int | None = attrs.field(default=None, kw_only=True)
+    ignore_class: Ignored | None = field(default=None, kw_only=True)
+    class_names: Names | None = field(default=None, kw_only=True)
+    axis: int = field(default=-1, kw_only=True)
+
+
+def _all_right(samples: Samples, cuts: Cuts) -> tuple[Any, ...]:
+    _, fp, fn = outcomes.row_outcomes(samples, outcomes.Selection(None, cuts))
+    rows = samples.changed(samples.y, samples.p, samples.row_weights())
+    return rows.total(fp + fn == 0), rows.weight()
+
+
+@configured
+class SubsetAccuracy(WeightedMean):
+    """How often `y_pred > threshold` agrees with all of a row's labels.
+
+    >>> SubsetAccuracy()([[1, 0], [1, 1]], [[0.9, 0.1], [0.9, 0.1]])
+    0.5
+    """
+
+    direction = "max"
+    _is_rate = True
+    _advice = {
+        "sparse": "For class ids, use SparseCategoricalAccuracy.",
+        "binary": "For one score per sample, use BinaryAccuracy.",
+    }
+
+    threshold: float = 0.5
+    name: str = "subset_accuracy"
+    dtype: str | None = None
+    from_logits: bool = field(default=False, kw_only=True)
+    ignore_class: Ignored | None = field(default=None, kw_only=True)
+    axis: int = field(default=-1, kw_only=True)
+
+    def _recipe(self, outline: Outline, settled: Reading) -> Recipe:
+        layout = with_score_rows(self._layout, outline, splits_rows=True)._replace(true_rows=True)
+        reading = by_shape(outline, settled, self.axis)
+        if outline.y.shape == outline.p.shape and reading.kind == ELEMENTS:
+            problem = (
+                f"y_pred must have a row of scores per sample; received shape {outline.p.shape}"
+            )
+            raise InputError(problem, "binary")
+        cuts = Cuts((self.threshold,), self.from_logits, outline.p.type_name)
+        return Recipe(
+            layout, (rules.BINARY_LABELS, cuts.rule), Measure(_all_right, (cuts,)), reading
+        )

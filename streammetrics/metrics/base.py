@@ -2,22 +2,27 @@
 
 import functools
 import inspect
-import re
+import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
+from streammetrics._backends import backend_of
+from streammetrics._backends.numpy_types import rounded, widened
 from streammetrics._config.fields import is_built_in
 from streammetrics._config.options import CHECKS, one_of
-from streammetrics._core.convert import for_user_code, rounded, to_host
-from streammetrics._core.errors import InputError
-from streammetrics._core.libraries import library
+from streammetrics._engine.hosted import on_host
 from streammetrics._engine.stateful import Feeding, Scalar, Stateful
-from streammetrics._state.transaction import Transaction, on_rollback
+from streammetrics._inputs.convert import as_numpy, for_user_code, leaves
+from streammetrics._inputs.errors import InputError
+from streammetrics._state.transaction import atomically, on_rollback
 from streammetrics._state.variable import Variable, require_room
+from streammetrics.metrics.undeclared import fingerprints
 
 V = TypeVar("V", bound=Variable)
+Result = float | Any
+"""A float, or an array where the configuration asks for one."""
 
 _AGGREGATIONS = one_of("sum", "max", "min", "mean", "none", "only_first_replica", None)
 _INITIAL_VALUES = one_of("zeros", "ones", None, zero="zeros", one="ones")
@@ -49,11 +54,15 @@ class Metric(Stateful):
     """
 
     name: Any = None
-    dtype: Any = None
-    direction: Any = None
+    dtype: str | None = None
+    direction: Literal["max", "min"] | None = None
     """`"max"` if higher is better, `"min"` if lower is, or `None`."""
     _checks = {key: CHECKS[key] for key in ("name", "dtype")}
     _common_arguments = ("name", "dtype")
+    _is_rate = False
+    _was_fed = False
+    _undeclared: frozenset[str] = frozenset()
+    """Attributes that `update_state` has changed, and that are no variables."""
 
     def __init__(self, dtype: str | None = None, name: str | None = None) -> None:
         self.dtype, self.name = dtype, name
@@ -64,11 +73,18 @@ class Metric(Stateful):
         super().__attrs_post_init__()
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
-        super().__init_subclass__(**kwargs)
         if "result" in vars(cls):
             cls.result = _returning_snapshots(cls.result)  # type: ignore[method-assign]
+        super().__init_subclass__(**kwargs)
         if "update_state" in vars(cls) and not is_built_in(cls):
-            cls.update_state = _guarded(cls.update_state)  # type: ignore[method-assign]
+            cls.update_state = on_host(_guarded(cls.update_state))  # type: ignore[method-assign]
+
+    def __setattr__(self, attribute: str, value: Any) -> None:
+        known = self.__dict__.get(attribute) if self._is_set_up else None
+        if isinstance(known, Variable) and not isinstance(value, Variable | None):
+            known.assign(value)  # As in `self.total = self.total + x`.
+        else:
+            super().__setattr__(attribute, value)
 
     def add_variable(
         self,
@@ -93,8 +109,8 @@ class Metric(Stateful):
             if initializer is None or isinstance(initializer, str):
                 initializer = _INITIAL_VALUES.apply("initializer", initializer) == "ones"
             aggregation = _AGGREGATIONS.apply("aggregation", aggregation)
-            name = name or f"variable_{len(self._declared)}"
-            variable = self._variable(name, shape, dtype=dtype, aggregation=aggregation)
+            name = name or f"variable_{sum(x.name != 'reading' for x in self._declared)}"
+            variable = self._track_array(Variable(name, shape, 0.0, dtype, aggregation))
         except InputError as error:
             raise self._blame(error) from None
         variable.assign(initializer(shape, dtype) if callable(initializer) else initializer)
@@ -113,80 +129,64 @@ class Metric(Stateful):
         """`add_variable`, under its older Keras name."""
         return self.add_variable(shape, initializer, dtype, aggregation, name)
 
-    def _variable(self, name: str, shape: tuple[int | None, ...] = (), **options: Any) -> Variable:
-        return self._track_array(Variable(name, shape, **options))
-
     def _track_array(self, variable: V) -> V:
         taken = sum(state.declared_bytes for state in self._declared)
         cause = f"{variable.name} of shape {variable.declared_shape}"
         require_room(taken + variable.declared_bytes, cause)
         return self._track(variable)
 
-    @property
-    def variables(self) -> list[Variable]:
-        """This metric's variables, and then those of the metrics that it holds."""
-        nested = [child for child in self._nested().values() if isinstance(child, Metric)]
-        own = [state for state in self._declared if isinstance(state, Variable)]
-        return own + [variable for child in nested for variable in child.variables]
-
     def _nested(self) -> dict[str, Stateful]:
         if is_built_in(type(self)):
             return {}
-        public = {key: x for key, x in vars(self).items() if key != "_init_arguments"}
+        public = {
+            key: x for key, x in vars(self).items() if key not in ("_init_arguments", "_cache")
+        }
         return dict({id(child): (path, child) for path, child in _held("", public)}.values())
 
-    def stateless_update_state(
-        self, metric_variables: Sequence[Any], *args: Any, **kwargs: Any
-    ) -> list[Any]:
-        """The values that the variables would have after this batch. The metric does not change."""
-        return self._supposing(metric_variables, lambda: self.update_state(*args, **kwargs))[1]
+    def reset_state(self) -> None:
+        """Return every variable to its initial value."""
+        self._require_declared("reset_state")
+        super().reset_state()
+        if self._was_fed:
+            self._was_fed = False
 
-    def stateless_result(self, metric_variables: Sequence[Any]) -> Any:
-        """The result for these values of the variables."""
-        return self._supposing(metric_variables, self.result)[0]
+    def _forget(self) -> None:
+        super()._forget()
+        self._was_fed = False
 
-    def stateless_reset_state(self) -> list[Any]:
-        """The initial values of the variables."""
-        return self._supposing(self.variables, self.reset_state)[1]
+    def _require_declared(self, purpose: str) -> None:
+        """A subclass that overrides the method `purpose` may look after such state itself."""
+        if self._undeclared and getattr(type(self), purpose, None) is getattr(
+            Metric, purpose, None
+        ):
+            names = ", ".join(f"self.{name}" for name in sorted(self._undeclared))
+            problem = f"update_state changes {names}, which {purpose or 'this'} would lose"
+            raise self._blame(InputError(problem, "Keep all state in variables from add_variable."))
 
-    def _supposing(self, values: Sequence[Any], action: Callable[[], Any]) -> tuple[Any, list[Any]]:
-        variables = self.variables
-        if len(values) != len(variables):
-            problem = f"metric_variables must have {len(variables)} items; received {len(values)}"
-            raise self._blame(InputError(problem, "Start from stateless_reset_state()."))
-        with Transaction() as transaction:
-            for variable, value in zip(variables, values, strict=True):
-                variable.assign(value)
-            outcome = action(), [variable.value for variable in self.variables]
-            transaction.roll_back()
-        return outcome
-
-    def _scalars(self, result: Any, class_names: Sequence[Any] | None) -> Iterator[Scalar]:
-        own = getattr(self, "class_names", None)
-        # A list of thresholds also gives an array, and must not get the names of classes.
-        is_per_class = not isinstance(getattr(self, "_thresholds", None), list)
-        names = own or (class_names if is_per_class else None)
-        kind = getattr(self, "kind", type(self).__name__) if is_built_in(type(self)) else ""
-        is_rate = bool(re.search("[aA]ccuracy|AUC|Precision|Recall|IoU|F1|FBeta|Specificity", kind))
-        trials = np.inf
-        if kind in ("Precision", "Recall") and not getattr(self, "average", None):
-            misses = getattr(self, "false_negatives" if kind == "Recall" else "false_positives")
-            trials = float(np.min(getattr(self, "true_positives") + misses))  # noqa: B009
-        for path, value in _flattened(result, [] if names is None else list(map(str, names))):
-            yield Scalar((self.name, *path), value, self.direction, is_rate, trials)
+    def _require_sound(self, purpose: str = "") -> None:
+        self._require_declared(purpose)
+        super()._require_sound(purpose)
 
     def _has_data(self) -> bool:
-        if chosen := getattr(self, "chosen", None):
-            return bool(chosen._has_data())
-        count = getattr(self, "count", None) if is_built_in(type(self)) else None
-        return bool(count.raw) if isinstance(count, Variable) else super()._has_data()
+        own = (x for x in self._declared if isinstance(x, Variable) and x.raw is not x.initial)
+        has_changed = any(not np.array_equal(x.value, x.fresh().value) for x in own)
+        return self._was_fed or has_changed or any(x._has_data() for x in self._nested().values())
 
-    def _spans_batch(self) -> bool:
-        fn = getattr(self, "_fn", None)
-        kind = getattr(fn, "__name__", type(fn).__name__).lower() if is_built_in(fn) else ""
-        axis = getattr(self, "_fn_kwargs", {}).get("axis", getattr(fn, "axis", None))
-        is_pooled = kind == "circle" or (kind in ("dice", "tversky") and axis is None)
-        return is_pooled or super()._spans_batch()
+    def _class_names(self, given: Sequence[object] | None) -> Sequence[object] | None:
+        """For the entries of an array result."""
+        return getattr(self, "class_names", None) or given
+
+    def _trials(self) -> Any:
+        """See `Scalar.trials`: a number, or one for each entry of the result."""
+        return math.inf
+
+    def _scalars(self, result: Any, class_names: Sequence[object] | None) -> Iterator[Scalar]:
+        names = self._class_names(class_names)
+        found = list(_flattened(result, [] if names is None else list(map(str, names))))
+        trials = np.ravel(self._trials()).tolist()
+        for index, (path, value) in enumerate(found):
+            own = trials[index] if len(trials) == len(found) else math.inf
+            yield Scalar((self.name, *path), value, self.direction, self._is_rate, own)
 
     def _feeding(self) -> Feeding:
         method: Any = type(self).update_state
@@ -224,14 +224,16 @@ def _flattened(result: Any, names: list[str]) -> Iterator[tuple[tuple[str, ...],
         yield path, float(array[index])
 
 
-def _snapshot(value: Any, dtype: str) -> Any:
+def _snapshot(value: Any, dtype: str | None) -> Any:
     if type(value) is float and dtype == "float64":
         return value
     if isinstance(value, dict):
         return {key: _snapshot(item, dtype) for key, item in value.items()}
-    if not (isinstance(value, Variable | np.ndarray | np.generic | float | int) or library(value)):
+    if not (
+        isinstance(value, Variable | np.ndarray | np.generic | float | int) or backend_of(value)
+    ):
         return value
-    array = rounded(to_host(value), dtype or "float64")
+    array = rounded(widened(as_numpy(value, "the result")), dtype or "float64")
     return array if array.ndim else float(array)
 
 
@@ -244,7 +246,7 @@ def _returning_snapshots(result: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _guarded(update_state: Callable[..., Any]) -> Callable[..., Any]:
-    """Give a user's `update_state` NumPy input, and undo what it did if it raises."""
+    """Give a user's `update_state` NumPy input, watch what it changes, and undo that if it raises."""
 
     @functools.wraps(update_state)
     def wrapper(self: Metric, *args: Any, **kwargs: Any) -> Any:
@@ -253,8 +255,26 @@ def _guarded(update_state: Callable[..., Any]) -> Callable[..., Any]:
             keywords = {key: for_user_code(x, key) for key, x in kwargs.items()}
         except InputError as error:
             raise self._blame(error) from None
-        with Transaction():
+
+        def update() -> Any:
             on_rollback(functools.partial(object.__setattr__, self, "__dict__", vars(self).copy()))
-            return update_state(self, *inputs, **keywords)
+            before = fingerprints(self)
+            outcome = update_state(self, *inputs, **keywords)
+            after = fingerprints(self)
+            if after != before:
+                changed = {name for name in after if after[name] != before.get(name, ())}
+                self._undeclared |= changed
+            self._was_fed = self._was_fed or _has_weight(inputs, keywords)
+            return outcome
+
+        return atomically(update)
 
     return wrapper
+
+
+def _has_weight(inputs: list[Any], keywords: dict[str, Any]) -> bool:
+    weights = keywords.get("sample_weight", inputs[2] if len(inputs) == 3 else None)
+    is_empty = any(getattr(x, "size", 1) == 0 for x in leaves(dict(enumerate(inputs))))
+    return not is_empty and (
+        not isinstance(weights, np.ndarray | float | int) or bool(np.any(weights))
+    )

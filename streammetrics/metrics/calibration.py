@@ -1,38 +1,49 @@
 """Whether predicted probabilities mean what they say."""
 
+from collections.abc import Sequence
 from typing import Any
 
-import attrs
-import numpy as np
-from numpy import ndarray
+from attrs import field
 
+from streammetrics._backends import Array, Backend
 from streammetrics._config.fields import configured
-from streammetrics._core import ops, sums
-from streammetrics._core.batch import Batch, Block
-from streammetrics._core.classes import one_hot_labels, predicted_class, true_class
-from streammetrics._core.convert import to_host
-from streammetrics._core.layout import Layout, elements, scores_by_shape
-from streammetrics._core.rules import NOT_NAN, PROBABILITIES, PROBABILITIES_OR_NAN, positives
-from streammetrics._core.shapes import has_rows
-from streammetrics._core.thresholds import Cuts, sigmoid
+from streammetrics._config.options import Ignored, Names
 from streammetrics._display import plots
+from streammetrics._engine.hosted import reads_state
+from streammetrics._engine.recipe import Measure, Recipe
 from streammetrics._formulas import brier
-from streammetrics.metrics.block import BlockMetric
-from streammetrics.metrics.means import WeightedMean
+from streammetrics._formulas.agreement import ratio
+from streammetrics._formulas.outcomes import Classes
+from streammetrics._formulas.thresholds import Cuts
+from streammetrics._inputs import rules
+from streammetrics._inputs.layout import Layout, with_score_rows
+from streammetrics._inputs.outline import Outline
+from streammetrics._inputs.reading import ELEMENTS, ROWS, Reading, by_shape
+from streammetrics._inputs.samples import Samples
+from streammetrics._state.statistics import dense
+from streammetrics._state.variable import Variable
+from streammetrics.metrics.counting import label_rule
+from streammetrics.metrics.means import WeightedMean, mean_recipe
+from streammetrics.metrics.streaming import StreamingMetric
 
 
 @configured
-class _OfProbabilities(BlockMetric):
-    from_logits: bool = attrs.field(default=False, kw_only=True)
-    ignore_class: int | None = attrs.field(default=None, kw_only=True)
+class _OfProbabilities(StreamingMetric):
+    _advice = {
+        "multi_label": "For multi-label data, flatten both arrays. If the classes lie along axis 1, pass axis=1."
+    }
 
-    _advice = {"multi_label": "For multi-label data, flatten both arrays."}
+    from_logits: bool = field(default=False, kw_only=True)
+    ignore_class: Ignored | None = field(default=None, kw_only=True)
+    class_names: Names | None = field(default=None, kw_only=True)
+    axis: int = field(default=-1, kw_only=True)
 
-    def _layout_for(self, batch: Batch) -> Layout:
-        is_one_row = batch.y_true.ndim == 0 and batch.y_pred.shape[:1] > (1,)
-        if is_one_row or has_rows(batch.y_pred):
-            return scores_by_shape(batch, self.ignore_class)
-        return elements(self.ignore_class)
+    def _read(self, outline: Outline, settled: Reading) -> tuple[Layout, Reading]:
+        # Only one value per sample is binary here, so wide input is rows whatever came before.
+        reading = by_shape(outline, settled._replace(is_sequence=0), self.axis)
+        if reading.kind == ROWS:
+            return with_score_rows(self._layout, outline), reading
+        return self._elements, Reading(ELEMENTS)
 
 
 @configured
@@ -47,18 +58,34 @@ class BrierScore(_OfProbabilities, WeightedMean):
     """
 
     direction = "min"
-    _reduces_elements = True
 
     name: str = "brier_score"
     dtype: str | None = None
 
-    def _measure(self, block: Block) -> Any:
-        if block.y_pred.ndim == 1:
-            formula = brier.binary_brier
-        else:
-            block[one_hot_labels]
-            formula = brier.categorical_brier if block.y_true.ndim == 2 else brier.sparse_brier
-        return formula.bind(from_logits=self.from_logits).totals(block)
+    def _recipe(self, outline: Outline, settled: Reading) -> Recipe:
+        layout, reading = self._read(outline, settled)
+        formula = brier.categorical_brier if layout.true_rows else brier.sparse_brier
+        formula = formula if layout.pred_rows else brier.binary_brier
+        return mean_recipe(formula.bind(self._settings | {"axis": layout.axis}, outline), reading)
+
+
+def _reliability(samples: Samples, num_bins: int, from_logits: bool) -> tuple[Any, ...]:
+    """For each bin: the weight, the summed confidence and the weight of hits."""
+    xp, y, p = samples.xp, samples.y, samples.xp.floats(samples.p)
+    if p.ndim == 1:
+        confidence, hits = xp.sigmoid(xp.wide(p)) if from_logits else p, xp.is_one(y)
+    else:
+        actual, top = Classes(p.shape[-1]).of(samples)
+        confidence = xp.exp(-xp.surprise_at(p, top)) if from_logits else xp.pick(p, top)
+        hits = actual == top
+    edges = Cuts(range(1, num_bins), False, xp.type_name(confidence), num_bins)
+    bins = edges.bins(xp, confidence)
+    return tuple(samples.table(bins, num_bins, amounts) for amounts in (None, confidence, hits))
+
+
+def _positives(samples: Samples, from_logits: bool) -> tuple[Any, ...]:
+    xp, p = samples.xp, samples.xp.floats(samples.p)
+    return samples.total(xp.sigmoid(p) if from_logits else p), samples.total(xp.is_one(samples.y))
 
 
 @configured
@@ -79,40 +106,26 @@ class CalibrationError(_OfProbabilities):
     name: str = "calibration_error"
     dtype: str | None = None
 
-    def _declare(self) -> None:
-        self.bins = self._variable("bins", (3, self.num_bins))
-        """Per bin: the weight, the summed confidence and the weight of hits."""
+    def _state(self) -> Sequence[Variable]:
+        self.bins = Variable("bins", (3, self.num_bins))
+        return (self.bins,)
 
-    def _confidence_and_hits(self, block: Block) -> tuple[ndarray, ndarray]:
-        block[NOT_NAN["y_pred"] if self.from_logits else PROBABILITIES]
-        p = block.y_pred
-        if p.ndim == 1:
-            return sigmoid(p.astype(float)) if self.from_logits else p, block[positives]
-        block[one_hot_labels]
-        top, is_wide = block[predicted_class], p.dtype == block.batch.xp.float64
-        p = p if is_wide else ops.cast(p, block.batch.xp.float32)
-        confidence = to_host(ops.surprise_at(p, top) if self.from_logits else ops.pick(p, top))
-        hits = to_host(top) == to_host(block[true_class])
-        return np.exp(-confidence) if self.from_logits else confidence, hits
+    def _recipe(self, outline: Outline, settled: Reading) -> Recipe:
+        layout, reading = self._read(outline, settled)
+        labels = rules.ONE_HOT if layout.true_rows else (label_rule(layout, outline),)
+        scores = rules.ANY_SCORES if self.from_logits else rules.PROBABILITIES
+        measure, size = Measure(_reliability, (self.num_bins, self.from_logits)), self.num_bins
 
-    def _measure(self, block: Block) -> ndarray:
-        confidence, hits = self._confidence_and_hits(block)
-        edges = Cuts(range(1, self.num_bins), False, self.num_bins)
-        bins = edges.bins(confidence, confidence.dtype).astype(np.intp)
-        if (weights := block.weights) is not None:
-            confidence, hits = weights * confidence, weights * hits
-        confidence, hits = ops.cast(confidence, float), ops.cast(hits, float)
-        return np.array(
-            [sums.bin_totals(bins, x, self.num_bins) for x in (weights, confidence, hits)]
-        )
+        def share(xp: Backend, tables: Any) -> tuple[Array]:
+            return (xp.stack([xp.wide(dense(table, size)) for table in tables]),)
 
-    def _fold(self, statistic: ndarray) -> None:
-        self.bins.add(statistic)
+        return Recipe(layout, (*labels, scores), measure, reading, share)
 
-    def result(self) -> Any:
+    def result(self) -> float:
         weight, confidence, hits = self.bins.view
-        return ops.ratio(abs(confidence - hits).sum(), weight.sum())
+        return float(ratio(abs(confidence - hits).sum(), weight.sum()))
 
+    @reads_state
     def plot(self, ax: Any = None) -> Any:
         """Draw the reliability diagram, and return the axes."""
         weight, confidence, hits = self.bins.view[:, self.bins.view[0] != 0]
@@ -131,23 +144,13 @@ class CalibrationRatio(_OfProbabilities):
     name: str = "calibration_ratio"
     dtype: str | None = None
 
-    def _declare(self) -> None:
-        self.predicted = self._variable("predicted")
-        self.observed = self._variable("observed")
+    def _state(self) -> Sequence[Variable]:
+        self.predicted, self.observed = Variable("predicted"), Variable("observed")
+        return self.predicted, self.observed
 
-    def _layout_for(self, batch: Batch) -> Layout:
-        return elements(self.ignore_class)
+    def _recipe(self, outline: Outline, settled: Reading) -> Recipe:
+        checks = rules.BINARY_LABELS, *[rules.PROBABILITIES_OR_NAN] * (not self.from_logits)
+        return Recipe(self._elements, checks, Measure(_positives, (self.from_logits,)))
 
-    def _measure(self, block: Block) -> tuple[float, float]:
-        if not self.from_logits:
-            block[PROBABILITIES_OR_NAN]
-        p = block.y_pred if ops.is_float(block.y_pred) else block.y_pred.astype(float)
-        predicted = sums.total(sigmoid(p) if self.from_logits else p, block.weights)
-        return predicted, sums.total(block[positives], block.weights)
-
-    def _fold(self, statistic: tuple[float, float]) -> None:
-        self.predicted.add(statistic[0])
-        self.observed.add(statistic[1])
-
-    def result(self) -> Any:
-        return ops.ratio(self.predicted.raw, self.observed.raw)
+    def result(self) -> float:
+        return float(ratio(self.predicted.raw, self.observed.raw))

@@ -1,88 +1,91 @@
 """Metrics that compare errors with the spread of the data."""
 
+import math
 import warnings
-from collections.abc import Callable
-from typing import Any, ClassVar
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, Literal
 
 import numpy as np
+from attrs import field
 
+from streammetrics._backends import NUMPY
 from streammetrics._config.fields import configured
-from streammetrics._core.batch import Batch, Block
-from streammetrics._core.errors import InputError
-from streammetrics._core.layout import Layout, elements, scores_by_shape
-from streammetrics._core.moments import Moments, RunningMoments, sample_sum, weighted
-from streammetrics._core.ops import ratio
-from streammetrics._core.shapes import has_rows
-from streammetrics._formulas import similarity
-from streammetrics._state.variable import Variable, require_same_width
-from streammetrics.metrics.block import BlockMetric
+from streammetrics._config.options import (
+    Multioutput,
+)
+from streammetrics._engine.recipe import Measure, Recipe
+from streammetrics._formulas import (
+    similarity,
+)
+from streammetrics._formulas.agreement import ratio
+from streammetrics._formulas.moments import Moments
+from streammetrics._inputs.layout import Layout
+from streammetrics._inputs.outline import Outline
+from streammetrics._inputs.reading import COLUMNS, ELEMENTS, ROWS, Reading
+from streammetrics._inputs.samples import Samples
+from streammetrics._state.accumulators import PerOutput, RunningMoments
+from streammetrics._state.variable import Variable
+from streammetrics.metrics.base import Result
 from streammetrics.metrics.means import MeanOfFormula
+from streammetrics.metrics.regression import per_output
+from streammetrics.metrics.streaming import StreamingMetric, require_columns
 
 
-class _PerOutput(Variable):
-    """A number stands for one output, not for none yet."""
+def _residuals(samples: Samples) -> tuple[Any, ...]:
+    errors = samples.xp.difference(samples.p, samples.y)
+    return Moments.of(samples, samples.y, samples.y), samples.total(errors, errors), samples.count()
 
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return (np.size(self.raw),)
 
-    def _combine(self, mine: Any, theirs: Any) -> Any:
-        return mine + theirs
+def _moments(samples: Samples) -> tuple[Any, ...]:
+    return None, None, Moments.of(samples, samples.y, samples.p)
 
 
 @configured
-class R2Score(BlockMetric):
+class R2Score(StreamingMetric):
     """The share of each output's variance that the predictions explain.
 
     Args:
         class_aggregation: How outputs combine: `"uniform_average"`, `"variance_weighted_average"`,
             or `None` for a score each.
         num_regressors: If not 0, the score is adjusted for that many regressors.
+        multioutput: `"raw_values"` is the same as `class_aggregation=None`.
+        num_outputs: The number of columns to expect.
 
     >>> R2Score()([1, 2, 3], [1, 2, 4])
     0.500
     """
 
     direction = "max"
-    _reduces_rows = False
+    _size_argument = "num_outputs"
 
-    class_aggregation: str | None = "uniform_average"
+    class_aggregation: Literal["uniform_average", "variance_weighted_average"] | None = (
+        "uniform_average"
+    )
     num_regressors: int = 0
     name: str = "r2_score"
     dtype: str | None = None
+    multioutput: Multioutput = field(default="uniform_average", kw_only=True)
+    num_outputs: int | None = field(default=None, kw_only=True)
 
-    def _declare(self) -> None:
-        self.moments = self._track(RunningMoments("moments"))
-        self.squared_error = self._track(_PerOutput("squared_error", (None,)))
-        self.num_samples = self._variable("num_samples")
+    def _state(self) -> Sequence[Variable]:
+        self.moments = RunningMoments("moments", self.num_outputs)
+        self.squared_error = PerOutput("squared_error", self.num_outputs)
+        self.num_samples = Variable("num_samples")
+        return self.moments, self.squared_error, self.num_samples
 
-    def _layout_for(self, batch: Batch) -> Layout:
-        if has_rows(batch.y_pred) and batch.y_true.shape == batch.y_pred.shape:
-            return scores_by_shape(batch, None, per_class=True)
-        return elements()
+    def _recipe(self, outline: Outline, settled: Reading) -> Recipe:
+        layout, reading = per_output(outline, settled, self.num_outputs)
+        return Recipe(layout, (), Measure(_residuals), reading)
 
     @np.errstate(invalid="ignore", over="ignore")
-    def _measure(self, block: Block) -> tuple[Moments, Any, int]:
-        y, weights = block.y_true, block.weights
-        require_same_width(self.moments.shape[1], y.shape[1] if y.ndim == 2 else 1)
-        errors = block.y_pred.astype(np.float64)
-        errors -= y
-        return Moments.of(y, y, weights), sample_sum(weighted(errors, weights), errors), block.size
-
-    def _fold(self, statistic: tuple[Moments, Any, int]) -> None:
-        self.moments.add(statistic[0])
-        self.squared_error.add(statistic[1])
-        self.num_samples.add(statistic[2])
-
-    def result(self) -> Any:
+    def result(self) -> Result:
         if self.moments.raw is None:
             return 0.0
-        spread = np.atleast_1d(self.moments.raw.centred().xx)
-        residual = np.atleast_1d(self.squared_error.raw)
+        spread, residual = self.moments.raw.centred().xx, self.squared_error.value
         # A constant target scores 1 if it is met exactly, and otherwise 0.
         scores = np.where(spread == 0, 1 - np.sign(abs(residual)), 1 - ratio(residual, spread))
-        is_seen = np.atleast_1d(self.moments.raw.weight) != 0
-        if self.class_aggregation is None:
+        is_seen = self.moments.raw.weight != 0
+        if self.class_aggregation is None or self.multioutput == "raw_values":
             return self._adjusted(np.where(is_seen, scores, 0))
         by_variance = self.class_aggregation == "variance_weighted_average" and spread.any()
         weights = spread if by_variance else is_seen.astype(float)
@@ -94,63 +97,70 @@ class R2Score(BlockMetric):
         samples = self.num_samples.raw
         if samples <= self.num_regressors + 1:
             message = f"{self.name} is not adjusted: {samples:g} samples are too few for it."
-            warnings.warn(message, stacklevel=4)
+            warnings.warn(message, stacklevel=7)
             return score
         return 1 - (1 - score) * (samples - 1) / (samples - self.num_regressors - 1)
 
 
+@configured
 class _Correlation(MeanOfFormula):
-    """Over the whole stream for one value per sample; otherwise the mean over rows."""
+    """Of columns over the whole stream, or else the mean over rows."""
 
     _of_moments: ClassVar[Callable[..., Any]]
+    _size_argument = "num_outputs"
 
-    def _declare(self) -> None:
-        super()._declare()
-        self.moments = self._track(RunningMoments("moments"))
+    multioutput: Multioutput = field(default="uniform_average", kw_only=True)
+    num_outputs: int | None = field(default=None, kw_only=True)
 
-    def _layout_for(self, batch: Batch) -> Layout:
-        p, layout = batch.y_pred, self._layout
-        is_series = p.ndim < 2 or (
-            p.shape[-1] == 1 and (p.ndim == 2 or layout.axis in (-1, p.ndim - 1))
-        )
-        return elements() if is_series else layout
+    def _state(self) -> Sequence[Variable]:
+        self.moments = RunningMoments("moments", self.num_outputs)
+        return *super()._state(), self.moments
 
-    def _measure(self, block: Block) -> Any:
-        is_series = block.y_pred.ndim == 1
-        if self.count.raw if is_series else self.moments.raw is not None:
-            raise InputError(
-                "y_pred must keep to one value per sample or to rows; "
-                f"received shape {tuple(block.batch.y_pred.shape)} after the other kind",
-                "Call reset_state() before scoring another problem.",
-            )
-        if not is_series:
-            return super()._measure(block)
-        with np.errstate(invalid="ignore", over="ignore"):
-            return Moments.of(block.y_true, block.y_pred, block.weights)
-
-    def _fold(self, statistic: Any) -> None:
-        if isinstance(statistic, Moments):
-            self.moments.add(statistic)
+    def _recipe(self, outline: Outline, settled: Reading) -> Recipe:
+        shape, axis = outline.p.shape, self._layout.axis
+        is_along_stream = axis == 0 or axis == -len(shape) < -1
+        if is_along_stream or self.multioutput == "raw_values":
+            known = settled._replace(kind=ROWS) if settled.kind == COLUMNS else settled
+            layout, reading = per_output(outline, known, None, -1 if is_along_stream else axis)
+            if is_along_stream and len(shape) > 2:
+                layout, reading = (
+                    Layout(True, True, flattens=True),
+                    Reading(ROWS, math.prod(shape[1:])),
+                )
+            reading = reading._replace(kind=COLUMNS if reading.kind == ROWS else ELEMENTS)
+        elif (len(shape) < 2 and settled.kind != ROWS) or (
+            shape[-1] == 1 and (len(shape) == 2 or axis in (-1, len(shape) - 1))
+        ):
+            layout, reading = Layout(), Reading(ELEMENTS, 1)
         else:
-            super()._fold(statistic)
+            recipe = super()._recipe(outline, settled)
+            return recipe._replace(reading=Reading(ROWS), share=lambda xp, sums: (*sums, None))
+        require_columns("num_outputs", self.num_outputs, reading.width)
+        return Recipe(layout, (), Measure(_moments), reading)
 
-    def _merge(self, others: list[Any]) -> None:
-        super()._merge(others)
-        if self.count.raw and self.moments.raw is not None:
-            raise InputError("others must all have seen one value per sample, or all rows")
-
-    def result(self) -> Any:
-        if self.moments.raw is None or not self.moments.raw.weight:
+    @np.errstate(all="ignore")
+    def result(self) -> Result:
+        if self.moments.raw is None or not (is_seen := self.moments.raw.weight != 0).any():
             return super().result()
         m = self.moments.raw.centred()
         variances = np.array([m.xx, m.yy, m.xy]) / m.weight
-        with np.errstate(invalid="ignore", divide="ignore"):
-            return type(self)._of_moments(*variances, m.x_centre - m.y_centre)
+        scores = type(self)._of_moments(NUMPY, *variances, m.x_centre - m.y_centre)
+        return (
+            np.where(is_seen, scores, 0)
+            if self.multioutput == "raw_values"
+            else scores[is_seen].mean()
+        )
+
+    def _spans_batch(self) -> bool:
+        return False
 
 
 @configured
 class PearsonCorrelation(_Correlation):
     """Pearson's correlation: of the whole stream for `(N,)` or `(N, 1)`, else its mean over rows.
+
+    With `axis=0` it is the mean over columns, each of the whole stream, and with
+    `multioutput="raw_values"` it is an array of those.
 
     >>> PearsonCorrelation()([1, 2, 3, 4], [2, 1, 4, 3])
     0.600

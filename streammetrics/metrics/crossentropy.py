@@ -1,10 +1,10 @@
 """How much probability the predictions give to the truth."""
 
-from typing import Any
-
 import numpy as np
+from attrs import field
 
 from streammetrics._config.fields import configured
+from streammetrics._config.options import Ignored, Names
 from streammetrics._formulas import crossentropy
 from streammetrics.metrics.means import MeanOfFormula
 
@@ -24,6 +24,8 @@ class BinaryCrossentropy(MeanOfFormula):
     dtype: str | None = None
     from_logits: bool = False
     label_smoothing: float = 0
+    ignore_class: Ignored | None = field(default=None, kw_only=True)
+    class_names: Names | None = field(default=None, kw_only=True)
 
 
 @configured
@@ -54,13 +56,13 @@ class SparseCategoricalCrossentropy(MeanOfFormula):
 
     formula = crossentropy.sparse_categorical_crossentropy
     direction = "min"
-    _block_scale = 2
 
     name: str = "sparse_categorical_crossentropy"
     dtype: str | None = None
     from_logits: bool = False
-    ignore_class: int | None = None
+    ignore_class: Ignored | None = None
     axis: int = -1
+    class_names: Names | None = field(default=None, kw_only=True)
 
 
 @configured
@@ -73,17 +75,17 @@ class Perplexity(MeanOfFormula):
 
     formula = crossentropy.sparse_categorical_crossentropy
     direction = "min"
-    _block_scale = 2
 
     name: str = "perplexity"
     dtype: str | None = None
     from_logits: bool = False
-    ignore_class: int | None = None
+    ignore_class: Ignored | None = None
     axis: int = -1
+    class_names: Names | None = field(default=None, kw_only=True)
 
-    def result(self) -> Any:
+    def result(self) -> float:
         with np.errstate(over="ignore"):
-            return np.exp(self.total.raw / self.count.raw) if self.count.raw else 0.0
+            return float(np.exp(self.total.raw / self.count.raw)) if self.count.raw else 0.0
 
 
 @configured
@@ -99,3 +101,4 @@ class KLDivergence(MeanOfFormula):
 
     name: str = "kl_divergence"
     dtype: str | None = None
+    axis: int = field(default=-1, kw_only=True)

@@ -1,140 +1,171 @@
 """The base of the metrics that look at every threshold, and the areas under their curves."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
 
-import attrs
 import numpy as np
+from attrs import field
 from numpy import ndarray
 
+from streammetrics._backends import Backend
 from streammetrics._config.fields import configured, option
-from streammetrics._config.options import NUMBER, integer_from, list_of, one_of
-from streammetrics._core.batch import Batch, Block
-from streammetrics._core.columns import (
-    OneColumn,
-    WeightedColumns,
-    all_columns,
-    require_columns,
-    require_labels,
+from streammetrics._config.options import (
+    NUMBER,
+    Ignored,
+    Names,
+    Numbers,
+    integer_from,
+    list_of,
+    one_of,
 )
-from streammetrics._core.errors import InputError
-from streammetrics._core.layout import Layout, elements, scores_by_shape
-from streammetrics._core.rules import NOT_NAN, PROBABILITIES, positives
-from streammetrics._core.shapes import has_rows
-from streammetrics._core.tallies import Tally
-from streammetrics._core.thresholds import Cuts, GridTally
 from streammetrics._display import plots
-from streammetrics._formulas import curves
+from streammetrics._engine.hosted import reads_state
+from streammetrics._engine.recipe import Measure, Recipe
+from streammetrics._formulas import curves, outcomes
 from streammetrics._formulas.curves import Bins, Counts, Points
 from streammetrics._formulas.formula import EPSILON
 from streammetrics._formulas.sketch import EMPTY_TABLE
+from streammetrics._formulas.thresholds import Cuts
+from streammetrics._inputs import rules
+from streammetrics._inputs.errors import InputError
+from streammetrics._inputs.layout import Layout, product, with_score_rows
+from streammetrics._inputs.outline import Outline
+from streammetrics._inputs.reading import ELEMENTS, ROWS, Reading, by_shape
+from streammetrics._inputs.samples import Samples
 from streammetrics._state.sketch import Rows, Sketch, require_room_for
-from streammetrics._state.variable import require_room, require_same_width
-from streammetrics.metrics.block import BlockMetric
+from streammetrics._state.table import Table, padded
+from streammetrics._state.variable import Variable, require_room
+from streammetrics.metrics.counting import is_softmax, label_rule, one_class_of
+from streammetrics.metrics.streaming import StreamingMetric, require_columns
 
 _NO_BINS = Bins.of_table(EMPTY_TABLE)
 
 
-def copy_rows(block: Block) -> Rows:
-    is_positive = block[positives]
-    block[NOT_NAN["y_pred"]]
-    scores, weights = block.y_pred, block.weights
-    return Rows(
-        np.array(scores, scores.dtype if scores.dtype.kind == "f" else np.float64),
-        np.array(is_positive),
-        None if weights is None else np.array(weights, np.float64),
-    )
+def _scored(
+    samples: Samples, class_id: int | None, softmax: bool, label_weights: tuple[float, ...]
+) -> Samples:
+    xp, samples = samples.xp, outcomes.one_column(samples, class_id, softmax)
+    if not label_weights:
+        return samples
+    own = xp.take(label_weights, xp.columns(samples.p), xp.widest(samples.p))
+    weights = xp.spread(product(xp, samples.weights, own), samples.p)
+    return samples.changed(samples.y, samples.p, weights)
 
 
-class CurveMetric(BlockMetric):
-    """A histogram of scores: adaptive, or on Keras' grid if `num_thresholds` asks for one."""
+def _listed(samples: Samples, *options: Any) -> tuple[Rows]:
+    xp, samples = samples.xp, _scored(samples, *options)
+    return (Rows(xp.listed(samples.p), xp.listed(samples.y), samples.listed_weights()),)
 
-    direction = "max"
+
+def _binned(samples: Samples, cuts: Cuts, by_column: bool, *options: Any) -> tuple[Any]:
+    return (outcomes.between_thresholds(_scored(samples, *options), cuts, by_column),)
+
+
+def _as_one_column(xp: Backend, found: tuple[Rows]) -> tuple[Rows]:
+    return (Rows(*(x if x is None else x.reshape(-1) for x in found[0])),)
+
+
+class _Arguments(StreamingMetric):
+    """What a curve metric that lacks one of these arguments has in its place."""
+
     num_thresholds: int | None = None
     class_id: int | None = None
     multi_label: bool = False
     num_labels: int | None = None
-    label_weights: list[float] | None = None
-    from_logits: bool = False
-    ignore_class: int | None = None
+    label_weights: Any = None
+
+
+@configured
+class CurveMetric(_Arguments):
+    """A histogram of scores: adaptive, or on Keras' grid if `num_thresholds` asks for one."""
+
+    direction = "max"
+    _is_rate = True
+    _size_argument = "num_labels"
     _plotted = "ROC"
     _advice = {"shapes": "For class ids beside rows of scores, pass multi_label=True or class_id."}
-    _derived = ("_layout", "_cuts", "_problem", "_tally")
+
+    from_logits: bool = field(default=False, kw_only=True)
+    ignore_class: Ignored | None = field(default=None, kw_only=True)
+    class_names: Names | None = field(default=None, kw_only=True)
+    axis: int = field(default=-1, kw_only=True)
 
     def _grid(self, num_thresholds: int, from_logits: bool) -> Cuts:
         """The thresholds between the bins."""
-        return Cuts(range(1, num_thresholds - 1), from_logits, num_thresholds - 1)
+        return Cuts(range(1, num_thresholds - 1), from_logits, steps=num_thresholds - 1)
 
-    def _declare(self) -> None:
+    @property
+    def _cuts(self) -> Cuts | None:
+        count = self.num_thresholds
+        return None if count is None else self._grid(count, self.from_logits)
+
+    def _require_room(self, labels: int) -> None:
+        if self.num_thresholds is None:
+            require_room_for(labels)
+        else:
+            cause = f"num_thresholds={self.num_thresholds} for {labels} labels"
+            require_room(16 * labels * self.num_thresholds, cause)
+
+    def _state(self) -> Sequence[Variable]:
         if self.num_labels and not self.multi_label:
             raise InputError(
                 f"num_labels needs multi_label=True; received {self.num_labels} without"
             )
+        if self.class_id is not None and (self.multi_label or self.label_weights):
+            raise InputError("class_id cannot be combined with multi_label or label_weights")
         if self.num_labels and self.label_weights:
-            require_labels("label_weights", len(self.label_weights), self.num_labels)
-        labels = self.num_labels or 1
-        self.histogram: Any
-        if self.num_thresholds is None:
-            require_room_for(labels)
-            self.histogram = self._track(Sketch("histogram", labels))
-            return
-        require_room(16 * labels * self.num_thresholds, f"num_thresholds={self.num_thresholds}")
-        bins = len(self._grid(self.num_thresholds, self.from_logits).values) + 1
-        shape = self.num_labels if self.multi_label else 1, bins, 2
-        self.histogram = self._track(Tally("histogram", shape))
+            require_columns("label_weights", len(self.label_weights), self.num_labels)
+        self._require_room(labels := self.num_labels or 1)
+        self.histogram: Any = Sketch("histogram", labels)
+        if (cuts := self._cuts) is not None:
+            shape = self.num_labels if self.multi_label else 1, len(cuts.thresholds) + 1, 2
+            self.histogram = Table("histogram", shape)
+        return (self.histogram,)
 
-    def _prepare(self) -> None:
-        self._layout = elements(self.ignore_class)
-        count = self.num_thresholds
-        self._cuts = None if count is None else self._grid(count, self.from_logits)
-        self._tally: Any = copy_rows if self._cuts is None else GridTally(self._cuts)
-        # These keep a copy of each score, or a cell for it, until the block is folded.
-        self._block_scale = 0.25 if self._cuts is None or self.multi_label else 1
-        self._problem: Callable[[Block], Block] | None = None
-        if self.multi_label:
-            self._problem = all_columns
-        elif self.label_weights:
-            self._problem = WeightedColumns(tuple(self.label_weights))
-        elif self.class_id is not None:
-            self._problem = OneColumn(self.class_id)
-
-    def _layout_for(self, batch: Batch) -> Layout:
-        if self._problem is None or (self.class_id is None and not has_rows(batch.y_pred)):
-            return self._layout
-        require_columns(batch)
-        return scores_by_shape(batch, self.ignore_class, True, 1 if self.class_id == 0 else 2)
-
-    def _measure(self, block: Block) -> Any:
-        if self._problem is None:
-            return 1, block[self._tally]
-        block = block[self._problem]
-        labels = block.y_pred.shape[1] if self.multi_label else 1
-        if self.multi_label:
-            require_labels("num_labels", self.num_labels or labels, labels)
-            require_labels("label_weights", len(self.label_weights or ()) or labels, labels)
-            if self._cuts is None:
-                require_same_width(self.histogram.columns, labels)
-                require_room_for(labels)
-            else:
-                require_same_width(self.histogram.shape[0], labels)
-                require_room(16 * labels * (len(self._cuts.values) + 1), f"{labels} labels")
-        return labels, block[self._tally]
-
-    def _fold(self, statistic: Any) -> None:
-        labels, counts = statistic
-        if self._cuts is None:
-            self.histogram.add(counts)
+    def _read(self, outline: Outline, settled: Reading) -> tuple[Layout, Reading]:
+        if self.class_id is not None:
+            return one_class_of(self._layout, outline, settled, self.class_id)
+        if not (self.multi_label or self.label_weights):
+            return self._elements, Reading()
+        layout, reading = (
+            self._elements,
+            by_shape(outline, settled._replace(is_sequence=0), self.axis),
+        )
+        if reading.kind == ROWS:
+            layout = with_score_rows(self._layout, outline, splits_rows=True)
         else:
-            self.histogram.add_tally(counts, (labels, *self.histogram.declared_shape[1:]))
+            reading = Reading(ELEMENTS, 1)
+        layout.fit(outline)
+        require_columns("num_labels", self.num_labels, reading.width)
+        require_columns("label_weights", len(self.label_weights or ()), reading.width)
+        self._require_room(reading.width if self.multi_label else 1)
+        return layout, reading
+
+    def _recipe(self, outline: Outline, settled: Reading) -> Recipe:
+        (layout, reading), cuts = self._read(outline, settled), self._cuts
+        softmax = is_softmax(layout, cuts or Cuts((0.5,), self.from_logits))
+        pools_columns = layout.pred_rows and self.class_id is None and not self.multi_label
+        options = self.class_id, softmax, tuple(self.label_weights if pools_columns else ())
+        checks = [label_rule(layout, outline), cuts.rule if cuts else rules.ANY_SCORES]
+        if cuts is not None:
+            cuts = cuts if softmax else cuts._replace(score_type=outline.p.type_name)
+            measure = Measure(_binned, (cuts, self.multi_label, *options))
+            return Recipe(layout, tuple(checks), measure, reading)
+        if outline.p.type_name.endswith("int64"):
+            checks.append(rules.EXACT_INTEGERS)
+        share = _as_one_column if pools_columns else None
+        return Recipe(layout, tuple(checks), Measure(_listed, options), reading, share)
 
     def _all_bins(self) -> list[Bins]:
         """One histogram per label."""
-        if self._cuts is None:
+        if (cuts := self._cuts) is None:
             return [Bins.of_table(table) for table in self.histogram.tables()]
-        is_bounded = self._cuts.rule is PROBABILITIES
-        floor, top = (-EPSILON, 1 + EPSILON) if is_bounded else (-np.inf, np.inf)
-        edges = np.concatenate([[floor], self._cuts.values, [top]])
-        return [Bins.of_grid(weights, edges) for weights in self.histogram.view]
+        floor, top = (
+            (-EPSILON, 1 + EPSILON) if cuts.rule is rules.PROBABILITIES else (-np.inf, np.inf)
+        )
+        edges = np.concatenate([[floor], cuts.values, [top]])
+        labels = self._reading.raw.reading.width if self.multi_label else 1
+        return [Bins.of_grid(weights, edges) for weights in padded(self.histogram.view, labels)]
 
     def _curve(self, label: int | None = None) -> tuple[ndarray, Counts]:
         """Thresholds in the scores' own scale, and the counts at each."""
@@ -149,12 +180,16 @@ class CurveMetric(BlockMetric):
         weights = self.label_weights if self.multi_label else None
         return curves.mean_area(self._all_bins(), area, undefined, weights)
 
+    @reads_state
     def points(self, label: int | None = None) -> Points:
         """The curve, by ascending threshold. With `multi_label`, `label` chooses a column."""
         thresholds, counts = self._curve(label)
         return Points(thresholds, counts.fpr, counts.recall, counts.precision, counts.recall)
 
-    def best_threshold(self, criterion: str = "f1", label: int | None = None) -> float:
+    @reads_state
+    def best_threshold(
+        self, criterion: Literal["f1", "youden"] = "f1", label: int | None = None
+    ) -> float:
         """The `t` for which `y_pred > t` has the highest `"f1"` or `"youden"` (TPR - FPR)."""
         try:
             criterion = one_of("f1", "youden").apply("criterion", criterion)
@@ -167,6 +202,7 @@ class CurveMetric(BlockMetric):
             )
         return curves.best_threshold(thresholds, counts, criterion)
 
+    @reads_state
     def error_bound(self) -> float:
         """How far the ROC AUC can be from the exact one, for weights that are not negative.
 
@@ -175,6 +211,7 @@ class CurveMetric(BlockMetric):
         method = getattr(self, "summation_method", "interpolation")
         return self._mean_over_labels(lambda bins: curves.roc_error_bound(bins, method), 0.0)
 
+    @reads_state
     def plot(self, ax: Any = None) -> Any:
         """Draw the ROC or precision-recall curve of each label, and return the axes."""
         count = len(self._all_bins())
@@ -224,48 +261,55 @@ class AUC(CurveMetric):
             Labels may then be class ids, each class against the rest.
         num_labels: The number of columns to expect.
         label_weights: A weight per column.
-        from_logits: Whether scores are logits. Only a grid needs to know.
+        from_logits: Whether scores are logits. Beside class ids they are those of a softmax.
+        class_id: Score only this column, against the rest.
 
     >>> AUC()([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])
     0.75
     """
 
     num_thresholds: int | None = option(integer_from(2), default=None)
-    curve: str = "ROC"
-    summation_method: str = "interpolation"
+    curve: Literal["ROC", "PR", "PRGAIN", "roc", "pr", "prgain"] = "ROC"
+    summation_method: Literal["interpolation", "minoring", "majoring"] = "interpolation"
     name: str | None = None
     dtype: str | None = None
-    _thresholds: list[float] | None = option(
+    _thresholds: Numbers | None = option(
         list_of(NUMBER, may_be_empty=True), default=None, alias="thresholds"
     )
     multi_label: bool = False
     num_labels: int | None = None
-    label_weights: list[float] | None = None
+    label_weights: Numbers | None = None
     from_logits: bool = False
-    ignore_class: int | None = attrs.field(default=None, kw_only=True)
+    class_id: int | None = field(default=None, kw_only=True)
 
-    def _declare(self) -> None:
+    def _state(self) -> Sequence[Variable]:
         if self._thresholds is not None:
             self._thresholds = sorted(self._thresholds)
             self.num_thresholds = len(self._thresholds) + 2
-        super()._declare()
+        return super()._state()
 
-    def _prepare(self) -> None:
-        super()._prepare()
-        self._plotted = self.curve
+    @property
+    def _plotted(self) -> str:  # type: ignore[override]
+        return self.curve
 
     def _grid(self, num_thresholds: int, from_logits: bool) -> Cuts:
         if self._thresholds is None:
             return super()._grid(num_thresholds, from_logits)
         return Cuts(tuple(self._thresholds), from_logits)
 
-    def result(self) -> Any:
+    def _area(self, bins: Bins) -> float:
         area = {"ROC": curves.roc_area, "PR": curves.pr_area, "PRGAIN": curves.prgain_area}
-        return self._mean_over_labels(
-            lambda bins: area[self.curve](bins, self.summation_method),
-            np.nan if self.curve == "ROC" else 0.0,
-        )
+        return area[self.curve](bins, self.summation_method)
 
+    def result(self) -> float:
+        return self._mean_over_labels(self._area, np.nan if self.curve == "ROC" else 0.0)
+
+    @reads_state
+    def per_class(self) -> ndarray:
+        """The area of each label's curve; NaN where it is undefined."""
+        return curves.areas(self._all_bins(), self._area)
+
+    @reads_state
     def interpolate_pr_auc(self) -> float:
         """The interpolated area under the precision-recall curve, whatever `curve` is."""
         return self._mean_over_labels(lambda bins: curves.pr_area(bins, "interpolation"), 0.0)
@@ -289,14 +333,13 @@ class AveragePrecision(CurveMetric):
     dtype: str | None = None
     multi_label: bool = False
     num_labels: int | None = None
-    label_weights: list[float] | None = None
+    label_weights: Numbers | None = None
     from_logits: bool = False
-    ignore_class: int | None = attrs.field(default=None, kw_only=True)
 
-    def _declare(self) -> None:
-        if self.class_id is not None and (self.multi_label or self.label_weights):
-            raise InputError("class_id cannot be combined with multi_label or label_weights")
-        super()._declare()
-
-    def result(self) -> Any:
+    def result(self) -> float:
         return self._mean_over_labels(curves.average_precision, 0.0)
+
+    @reads_state
+    def per_class(self) -> ndarray:
+        """The average precision of each label; NaN for one without positives."""
+        return curves.areas(self._all_bins(), curves.average_precision)

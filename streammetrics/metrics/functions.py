@@ -2,10 +2,12 @@
 
 from typing import Any
 
-from streammetrics._core.batch import Batch
-from streammetrics._core.libraries import Array
+import numpy as np
+
+from streammetrics._backends import Array
+from streammetrics._config.options import Ignored
 from streammetrics._formulas import accuracy, similarity
-from streammetrics._formulas.evaluate import run
+from streammetrics.losses.functions import run
 
 
 def binary_accuracy(
@@ -14,7 +16,7 @@ def binary_accuracy(
     threshold: float = 0.5,
     *,
     from_logits: bool = False,
-    ignore_class: int | None = None,
+    ignore_class: Ignored | None = None,
 ) -> Array:
     """1 for each element where `y_pred > threshold` agrees with the label.
 
@@ -23,7 +25,6 @@ def binary_accuracy(
     """
     return run(
         accuracy.binary_accuracy,
-        Batch.for_metric,
         y_true,
         y_pred,
         threshold=threshold,
@@ -32,17 +33,17 @@ def binary_accuracy(
     )
 
 
-def categorical_accuracy(y_true: Any, y_pred: Any) -> Array:
+def categorical_accuracy(y_true: Any, y_pred: Any, *, axis: int = -1) -> Array:
     """1 for each row whose highest score is at the highest label.
 
     >>> categorical_accuracy([[0, 1]], [[0.3, 0.7]])
     array([1.])
     """
-    return run(accuracy.categorical_accuracy, Batch.for_metric, y_true, y_pred)
+    return run(accuracy.categorical_accuracy, y_true, y_pred, axis=axis)
 
 
 def sparse_categorical_accuracy(
-    y_true: Any, y_pred: Any, *, ignore_class: int | None = None
+    y_true: Any, y_pred: Any, *, ignore_class: Ignored | None = None, axis: int = -1
 ) -> Array:
     """1 for each row whose highest score is at the class id.
 
@@ -51,20 +52,20 @@ def sparse_categorical_accuracy(
     """
     return run(
         accuracy.sparse_categorical_accuracy,
-        Batch.for_metric,
         y_true,
         y_pred,
         ignore_class=ignore_class,
+        axis=axis,
     )
 
 
-def top_k_categorical_accuracy(y_true: Any, y_pred: Any, k: int = 5) -> Array:
+def top_k_categorical_accuracy(y_true: Any, y_pred: Any, k: int = 5, *, axis: int = -1) -> Array:
     """1 for each row whose one-hot label is among the `k` highest scores.
 
     >>> top_k_categorical_accuracy([[0, 1, 0]], [[0.5, 0.3, 0.2]], k=2)
     array([1.])
     """
-    return run(accuracy.top_k_categorical_accuracy, Batch.for_metric, y_true, y_pred, k=k)
+    return run(accuracy.top_k_categorical_accuracy, y_true, y_pred, k=k, axis=axis)
 
 
 def sparse_top_k_categorical_accuracy(
@@ -73,22 +74,19 @@ def sparse_top_k_categorical_accuracy(
     k: int = 5,
     from_sorted_ids: bool = False,
     *,
-    ignore_class: int | None = None,
+    axis: int = -1,
+    ignore_class: Ignored | None = None,
 ) -> Array:
     """1 for each row whose class id is among the `k` highest scores.
 
     >>> sparse_top_k_categorical_accuracy([2], [[0.5, 0.3, 0.2]], k=2)
     array([0.])
     """
-    return run(
-        accuracy.sparse_top_k_categorical_accuracy,
-        Batch.for_metric,
-        y_true,
-        y_pred,
-        k=k,
-        from_sorted_ids=from_sorted_ids,
-        ignore_class=ignore_class,
-    )
+    formula = accuracy.sparse_top_k_categorical_accuracy
+    formula = accuracy.top_k_of_sorted_ids if from_sorted_ids else formula
+    hits = run(formula, y_true, y_pred, k=k, ignore_class=ignore_class, axis=axis)
+    # As in Keras, a trailing 1 on the labels stays.
+    return hits[..., None] if len(np.shape(y_true)) > hits.ndim and axis == -1 else hits
 
 
 def pearson_correlation(y_true: Any, y_pred: Any, axis: int = -1) -> Array:
@@ -97,7 +95,7 @@ def pearson_correlation(y_true: Any, y_pred: Any, axis: int = -1) -> Array:
     >>> pearson_correlation([[1, 2, 3, 4]], [[2, 1, 4, 3]])
     array([0.6])
     """
-    return run(similarity.pearson_correlation, Batch.for_loss, y_true, y_pred, axis=axis)
+    return run(similarity.pearson_correlation, y_true, y_pred, axis=axis)
 
 
 def concordance_correlation(y_true: Any, y_pred: Any, axis: int = -1) -> Array:
@@ -106,4 +104,4 @@ def concordance_correlation(y_true: Any, y_pred: Any, axis: int = -1) -> Array:
     >>> concordance_correlation([[1, 3]], [[2, 4]])
     array([0.6667])
     """
-    return run(similarity.concordance_correlation, Batch.for_loss, y_true, y_pred, axis=axis)
+    return run(similarity.concordance_correlation, y_true, y_pred, axis=axis)

@@ -1,20 +1,17 @@
 """The strings "accuracy" and "crossentropy", which pick a metric from the first batch."""
 
-from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any
+
+from attrs import field
 
 from streammetrics._config.fields import configured, option
-from streammetrics._config.options import FLAG, one_of
-from streammetrics._core import driver, ops
-from streammetrics._core.batch import Batch, Block
-from streammetrics._core.classes import single_label
-from streammetrics._core.errors import InputError
-from streammetrics._core.shapes import has_rows
-from streammetrics._state.transaction import Transaction
-from streammetrics._state.variable import State
+from streammetrics._config.options import FLAG, Ignored, one_of
+from streammetrics._engine.recipe import Recipe
+from streammetrics._inputs.errors import InputError
+from streammetrics._inputs.outline import Outline
+from streammetrics._inputs.reading import CHOICES, ROWS, Reading, by_shape
 from streammetrics.metrics import accuracy, crossentropy
-from streammetrics.metrics.base import Metric
-from streammetrics.metrics.block import BlockMetric
+from streammetrics.metrics.means import MeanOfFormula, WeightedMean
 
 KINDS = {
     "accuracy": "accuracy",
@@ -22,29 +19,12 @@ KINDS = {
     "crossentropy": "crossentropy",
     "ce": "crossentropy",
 }
-
-
-class CategoricalAccuracy(accuracy.CategoricalAccuracy):
-    """Refuses multi-label data, which the user never said was single-label."""
-
-    def _prepare(self) -> None:
-        super()._prepare()
-        self._advice = {
-            **self._advice,
-            "multi_label": 'For multi-label data, use "binary_accuracy".',
-        }
-
-    def _measure(self, block: Block) -> Any:
-        block[single_label]
-        return super()._measure(block)
-
-
 _CANDIDATES: dict[str, dict[str, Any]] = {
     "accuracy": {
         "labels": accuracy.Accuracy,
         "binary": accuracy.BinaryAccuracy,
         "sparse": accuracy.SparseCategoricalAccuracy,
-        "dense": CategoricalAccuracy,
+        "dense": accuracy.CategoricalAccuracy,
     },
     "crossentropy": {
         "binary": crossentropy.BinaryCrossentropy,
@@ -54,86 +34,78 @@ _CANDIDATES: dict[str, dict[str, Any]] = {
 }
 
 
-class _Choice(State):
-    """The kind of data, and the metric for it. A reset empties the metric and keeps the choice."""
-
-    raw: tuple[str, BlockMetric] | None
-    metric_name = ""
-    from_logits = False
-
-    def __init__(self, kind: str) -> None:
-        super().__init__("choice", None)
-        self.kind = kind
-
-    def choose(self, data: str) -> BlockMetric:
-        options = {"from_logits": self.from_logits} if data == "binary" else {}
-        metric: BlockMetric = _CANDIDATES[self.kind][data](name=self.metric_name, **options)
-        self.set((data, metric))
-        return metric
-
-    def reset(self) -> None:
-        if self.raw is not None:
-            self.raw[1].reset_state()
-
-    def merge(self, others: Sequence[Self]) -> None:
-        for data, metric in filter(None, (other.raw for other in others)):
-            (self.choose(data) if self.raw is None else self.raw[1]).merge_state([metric])
-
-    def dump(self) -> Any:
-        return None if self.raw is None else [self.raw[0], self.raw[1]._dump()]
-
-    def load(self, dumped: Any) -> None:
-        if dumped is None:
-            self.set(None)
-        else:
-            self.choose(dumped[0])._load(dumped[1])
-
-
 @configured
-class Inferred(Metric):
-    """Stands in a collection until the first batch shows which metric was meant."""
+class Inferred(WeightedMean):
+    """Stands in a collection for the metric that the first batch shows was meant."""
 
     kind: str = option(one_of("accuracy", "crossentropy"))
     name: str | None = None
     has_binary_loss: bool = option(FLAG, default=False)
     """Whether the collection holds a binary cross-entropy, which also gives `from_logits`."""
     from_logits: bool = False
-
-    def _declare(self) -> None:
-        self._choice = self._track(_Choice(self.kind))
-
-    def _prepare(self) -> None:
-        self.direction = "max" if self.kind == "accuracy" else "min"
-        self._choice.metric_name, self._choice.from_logits = str(self.name), self.from_logits
+    ignore_class: Ignored | None = field(default=None, kw_only=True)
+    axis: int = field(default=-1, kw_only=True)
 
     @property
-    def chosen(self) -> BlockMetric | None:
-        return self._choice.raw and self._choice.raw[1]
+    def direction(self) -> Any:  # type: ignore[override]
+        return "max" if self.kind == "accuracy" else "min"
 
-    def choose(self, batch: Batch) -> BlockMetric:
-        y, p = batch.y_true, batch.y_pred
-        if not ops.is_float(p):
-            data = "labels"
-        elif not has_rows(p) and (y.ndim or not p.ndim or p.shape[-1] == 1):
-            data = "binary"
-        elif y.shape != p.shape:
-            data = "sparse"
-        else:
-            data = "binary" if self.has_binary_loss else "dense"
-        if data not in _CANDIDATES[self.kind]:
-            raise self._blame(
-                InputError(f"y_pred must hold probabilities; received type {p.dtype}")
-            )
-        return self._choice.choose(data)
+    @property
+    def _is_rate(self) -> bool:  # type: ignore[override]
+        return self.kind == "accuracy"
 
-    def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
-        try:
-            batch = Batch.for_metric(y_true, y_pred, sample_weight)
-        except InputError as error:
-            raise self._blame(error) from None
-        if not batch.is_empty:
-            with Transaction():
-                driver.update([self.chosen or self.choose(batch)], y_true, y_pred, sample_weight)
+    def _candidate(self, choice: int) -> MeanOfFormula:
+        data = CHOICES[choice - 1]
+        kind = _CANDIDATES[self.kind][data]
+        options = {"ignore_class": self.ignore_class, "axis": self.axis, "name": self.name}
+        options |= {"from_logits": self.from_logits} if data == "binary" else {}
+        return kind(**{key: x for key, x in options.items() if key in kind._checks})  # type: ignore[no-any-return]
 
-    def result(self) -> Any:
-        return self.chosen.result() if self.chosen else 0.0
+    @property
+    def chosen(self) -> MeanOfFormula | None:
+        """The metric that was meant, on this one's state."""
+        if not (choice := self._reading.raw.reading.choice):
+            return None
+        metric = self._candidate(choice)
+        vars(metric).update(
+            {key: vars(self)[key] for key in ("_declared", "_reading", "total", "count")},
+            _refusal=self._refusal,
+        )
+        return metric
+
+    def _choose(self, outline: Outline) -> str:
+        if not outline.p.is_float:
+            if self.kind != "accuracy":
+                raise InputError(
+                    f"y_pred must hold probabilities; received type {outline.p.type_name}"
+                )
+            return "labels"
+        if by_shape(outline, Reading(), self.axis).kind != ROWS:
+            return "binary"
+        if outline.y.shape != outline.p.shape:
+            return "sparse"
+        return "binary" if self.has_binary_loss else "dense"
+
+    def _recipe(self, outline: Outline, settled: Reading) -> Recipe:
+        choice = settled.choice or CHOICES.index(self._choose(outline)) + 1
+        return (
+            self._candidate(choice)
+            ._recipe(outline, settled)
+            ._replace(reading=Reading(choice=choice))
+        )
+
+    def _blame(self, error: InputError) -> ValueError:
+        chosen = self.chosen if self._is_set_up else None
+        name = "Accuracy" if self.kind == "accuracy" else "Crossentropy"
+        advice = {
+            **(chosen._advice if chosen else {}),
+            "multi_label": f'For multi-label data, use "binary_{self.kind}". If the classes lie '
+            f"along axis 1, use Categorical{name}(axis=1).",
+            "no_label": f'Give a padded row weight 0. For multi-label data, use "binary_{self.kind}".',
+            "axis": f"These shapes would fit SparseCategorical{name}(axis=1).",
+            "logits": f"For logits, use Binary{name} or SparseCategorical{name}, with from_logits=True."
+            if self.kind == "crossentropy"
+            else "For logits, use BinaryAccuracy(from_logits=True).",
+            "ids": f"If such a label marks padding, use SparseCategorical{name} with it as ignore_class.",
+        }
+        return error.blame(f"{type(chosen).__name__ if chosen else name} {self.name!r}", advice)

@@ -1,65 +1,90 @@
 """Intersection over union, for segmentation."""
 
-from typing import Any, ClassVar
+from collections.abc import Sequence
+from typing import Any
 
-import attrs
 import numpy as np
+from attrs import field
 from numpy import ndarray
 
+from streammetrics._backends import Array, Backend
 from streammetrics._config.fields import configured
-from streammetrics._core.batch import Block
-from streammetrics._core.classes import ClassPairs
-from streammetrics._core.errors import InputError
-from streammetrics._core.layout import Layout, elements
-from streammetrics._core.thresholds import Cuts, four_counts
-from streammetrics._formulas import agreement
+from streammetrics._config.options import Ignored, Names
+from streammetrics._engine.hosted import reads_state
+from streammetrics._engine.recipe import Measure, Recipe
+from streammetrics._formulas import agreement, outcomes
+from streammetrics._formulas.agreement import ratio
+from streammetrics._formulas.outcomes import Classes
+from streammetrics._formulas.thresholds import Cuts
+from streammetrics._inputs import rules
+from streammetrics._inputs.errors import Advice, InputError
+from streammetrics._inputs.outline import Outline
+from streammetrics._inputs.reading import Reading
+from streammetrics._state.variable import Variable
 from streammetrics.metrics.confusion import MatrixMetric
+from streammetrics.metrics.streaming import require_columns
 
 
+@configured
 class _IoU(MatrixMetric):
     direction = "max"
-    sparse_y_true: bool = True
-    sparse_y_pred: bool = True
-    axis: int = -1
-    target_class_ids: Any
-    _advice = {
-        "predicted_ids": "For scores, use BinaryIoU, or pass sparse_y_pred=False if they are rows.",
-        "shapes": "Pass sparse_y_pred=False for scores, and sparse_y_true=False for one-hot rows.",
-        "sparse": "For class ids, use MeanIoU or IoU with sparse_y_pred=False.",
-        "dense": "For one-hot rows on both sides, use OneHotMeanIoU or OneHotIoU.",
-        "binary": "For one score per pixel, use BinaryIoU.",
-    }
-    _derived: ClassVar[tuple[str, ...]] = ("_layout", "_pairs")
+    _is_rate = True
 
-    def _declare(self) -> None:
-        super()._declare()
+    class_names: Names | None = field(default=None, kw_only=True)
+
+    def _state(self) -> Sequence[Variable]:
+        state = super()._state()
         if "target_class_ids" not in self._checks:
-            self.target_class_ids = list(range(self.num_classes))
+            self.target_class_ids: Sequence[int] = list(range(self.num_classes))
         elif max(self.target_class_ids) >= self.num_classes:
             raise InputError(
                 f"target_class_ids must be below num_classes={self.num_classes}; "
                 f"received {self.target_class_ids}"
             )
+        return state
 
-    def _prepare(self) -> None:
-        rows = not self.sparse_y_true, not self.sparse_y_pred
-        ignored = self.ignore_class
-        self._layout = Layout(*rows, self.axis, ignored, 2) if any(rows) else elements(ignored)
-        self._pairs = ClassPairs(self.num_classes)
+    @property
+    def _rows(self) -> tuple[bool, bool]:
+        """Whether labels have a class axis, and whether predictions do."""
+        return not getattr(self, "sparse_y_true", True), not getattr(self, "sparse_y_pred", True)
 
-    def _pairs_of(self, block: Block) -> tuple[ndarray, ndarray]:
-        return block[self._pairs]
+    @property
+    def _advice(self) -> Advice:
+        true_rows, pred_rows = self._rows
+        scores = (
+            "For predicted class ids, pass sparse_y_pred=True."
+            if pred_rows
+            else ("For rows of scores, pass sparse_y_pred=False.")
+        )
+        labels = "" if true_rows else " For one-hot labels, pass sparse_y_true=False."
+        return {
+            "predicted_ids": "For scores, use BinaryIoU, or pass sparse_y_pred=False if they are rows.",
+            "shapes": scores + labels,
+            "sparse": "For class ids as labels, use MeanIoU or IoU with sparse_y_true=True.",
+            "dense": scores + labels,
+            "binary": "For one score per pixel, use BinaryIoU. " + scores * pred_rows,
+            "multi_label": "If the classes lie along axis 1, pass axis=1. For multi-label masks, use BinaryIoU.",
+        }
 
+    def _recipe(self, outline: Outline, settled: Reading) -> Recipe:
+        (true_rows, pred_rows), classes = self._rows, self.num_classes
+        layout = self._elements
+        if true_rows or pred_rows:
+            layout = self._layout._replace(true_rows=true_rows, pred_rows=pred_rows)
+            require_columns("num_classes", classes, layout.fit(outline).width)
+        labels = rules.BEST_LABEL if true_rows else (rules.class_ids(classes),)
+        scores = rules.ANY_SCORES if pred_rows else rules.class_ids(classes, "y_pred")
+        return Recipe(layout, (*labels, scores), Measure(outcomes.confusion, (Classes(classes),)))
+
+    @reads_state
     def per_class(self) -> ndarray:
         """The IoU of every class; NaN for one that is ignored or has not occurred."""
         counts = agreement.outcomes(self.total_cm.view)
-        is_defined = agreement.is_defined(*counts, self.ignore_class)
-        return np.where(is_defined, agreement.jaccard(*counts), np.nan)
+        is_defined = agreement.is_defined(*counts, self._layout.ignored)
+        return np.where(is_defined, ratio(*agreement.jaccard(*counts)), np.nan)
 
-    def result(self) -> Any:
-        scores = self.per_class()[self.target_class_ids]
-        scores = scores[~np.isnan(scores)]
-        return scores.mean() if len(scores) else 0.0
+    def result(self) -> float:
+        return agreement.mean_where_defined(self.per_class()[list(self.target_class_ids)])
 
 
 @configured
@@ -77,10 +102,10 @@ class IoU(_IoU):
     """
 
     num_classes: int
-    target_class_ids: list[int]
+    target_class_ids: Sequence[int]
     name: str | None = None
     dtype: str | None = None
-    ignore_class: int | None = None
+    ignore_class: Ignored | None = None
     sparse_y_true: bool = True
     sparse_y_pred: bool = True
     axis: int = -1
@@ -97,7 +122,7 @@ class MeanIoU(_IoU):
     num_classes: int
     name: str | None = None
     dtype: str | None = None
-    ignore_class: int | None = None
+    ignore_class: Ignored | None = None
     sparse_y_true: bool = True
     sparse_y_pred: bool = True
     axis: int = -1
@@ -114,10 +139,10 @@ class OneHotIoU(_IoU):
     sparse_y_true = False
 
     num_classes: int
-    target_class_ids: list[int]
+    target_class_ids: Sequence[int]
     name: str | None = None
     dtype: str | None = None
-    ignore_class: int | None = None
+    ignore_class: Ignored | None = None
     sparse_y_pred: bool = False
     axis: int = -1
 
@@ -135,7 +160,7 @@ class OneHotMeanIoU(_IoU):
     num_classes: int
     name: str | None = None
     dtype: str | None = None
-    ignore_class: int | None = None
+    ignore_class: Ignored | None = None
     sparse_y_pred: bool = False
     axis: int = -1
 
@@ -149,22 +174,21 @@ class BinaryIoU(_IoU):
     """
 
     num_classes = 2
-    _block_scale = 2
-    _reduces_elements = True
     _advice = {"shapes": "For rows of scores, use MeanIoU with sparse_y_pred=False."}
-    _derived = ("_layout", "_cuts")
 
-    target_class_ids: Any = (0, 1)
+    target_class_ids: Sequence[int] = (0, 1)
     threshold: float = 0.5
     name: str | None = None
     dtype: str | None = None
-    from_logits: bool = attrs.field(default=False, kw_only=True)
-    ignore_class: int | None = attrs.field(default=None, kw_only=True)
+    from_logits: bool = field(default=False, kw_only=True)
+    ignore_class: Ignored | None = field(default=None, kw_only=True)
 
-    def _prepare(self) -> None:
-        self._layout = elements(self.ignore_class)
-        self._cuts = Cuts((self.threshold,), self.from_logits)
+    def _recipe(self, outline: Outline, settled: Reading) -> Recipe:
+        cuts = Cuts((self.threshold,), self.from_logits, outline.p.type_name)
 
-    def _measure(self, block: Block) -> Any:
-        tp, fp, fn, tn = four_counts(block, self._cuts.above(block, or_equal=True))
-        return np.array((tn, fp, fn, tp), float)
+        def share(xp: Backend, counts: Any) -> tuple[Array]:
+            tp, fp, fn, tn = counts
+            return (xp.stack([tn, fp, fn, tp]),)
+
+        measure = Measure(outcomes.at_or_above, (cuts,))
+        return Recipe(self._elements, (rules.BINARY_LABELS, cuts.rule), measure, share=share)

@@ -14,6 +14,7 @@ def _names() -> dict[str, Any]:
     known = CATALOGS["metrics"]
     classes = {snake_case(name): item for name, item in known.items() if isinstance(item, type)}
     short = SHORT_NAMES | {"rmse": "root_mean_squared_error", "logcosh": "log_cosh_error"}
+    short |= {"mrr": "mean_reciprocal_rank"}
     # Where a class and a function share a name, the name means the class, as in Keras.
     return known | classes | {name: classes[full] for name, full in short.items()}
 

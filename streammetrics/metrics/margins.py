@@ -1,5 +1,7 @@
 """Mean margin losses."""
 
+from attrs import field
+
 from streammetrics._config.fields import configured
 from streammetrics._formulas import margins
 from streammetrics.metrics.means import MeanOfFormula
@@ -48,3 +50,4 @@ class CategoricalHinge(MeanOfFormula):
 
     name: str = "categorical_hinge"
     dtype: str | None = None
+    axis: int = field(default=-1, kw_only=True)

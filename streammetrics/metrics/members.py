@@ -4,15 +4,17 @@ import functools
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import attrs
+
 from streammetrics._config.serialization import family_of
-from streammetrics._core.errors import InputError
 from streammetrics._engine.stateful import Stateful
 from streammetrics._formulas.crossentropy import binary_crossentropy, binary_focal_crossentropy
-from streammetrics._formulas.formula import FORMULAS
+from streammetrics._formulas.formula import FORMULAS, Formula
+from streammetrics._inputs.errors import InputError
 from streammetrics.losses.base import Loss
 from streammetrics.metrics.inferred import KINDS, Inferred
 from streammetrics.metrics.lookup import get
-from streammetrics.metrics.means import MeanMetricWrapper
+from streammetrics.metrics.wrapped import MeanMetricWrapper
 
 Members = Iterable[Any] | Mapping[str, Any]
 
@@ -43,31 +45,59 @@ def named_members(items: Members) -> dict[str, Stateful]:
     if isinstance(items, Mapping):
         if not all(isinstance(key, str) and key for key in items):
             raise InputError(f"metrics must be keyed by names; received keys {list(items)!r:.200}")
-        named = {key: as_member(item) for key, item in items.items()}
-    else:
-        members = [
-            as_member(x) for x in ([items] if isinstance(items, str) or callable(items) else items)
-        ]
-        given, named = {member.name for member in members}, {}
-        for member in members:
-            name, repeat = member.name, 0
-            while name in named or (repeat and name in given):
-                repeat += 1
-                name = f"{member.name}_{repeat}"
-            named[name] = member
-    _tell_inferred_about_loss(list(named.values()))
+        return dict(zip(map(str, items), _in_agreement(list(items.values())), strict=True))
+    members = _in_agreement([items] if isinstance(items, str) or callable(items) else list(items))
+    given, named = {member.name for member in members}, {}
+    for member in members:
+        name, repeat = member.name, 0
+        while name in named or (repeat and name in given):
+            repeat += 1
+            name = f"{member.name}_{repeat}"
+        named[name] = member
     return named
 
 
-def _tell_inferred_about_loss(members: list[Any]) -> None:
-    """A binary cross-entropy shows that rows are multi-label, and whether they are logits."""
-    for member in members:
-        source = getattr(member, "_fn", member)
-        name = getattr(source, "__name__", "")
-        formula = getattr(source, "formula", FORMULAS.get(name) if family_of(source) else None)
-        if formula in (binary_crossentropy, binary_focal_crossentropy):
-            options = getattr(member, "_fn_kwargs", None) or vars(source)
-            for inferred in (x for x in members if isinstance(x, Inferred)):
-                inferred.has_binary_loss = True
-                inferred.from_logits = options.get("from_logits", False)
-            return
+def agreed(members: Iterable[Any], argument: str, default: Any = None) -> Any:
+    """The value that all members share which have set that argument."""
+    found = [_settings_of(member).get(argument, default) for member in members]
+    found = [value for value in found if value not in (default, None)]
+    return found[0] if found and all(value == found[0] for value in found) else default
+
+
+def _settings_of(member: Any) -> dict[str, Any]:
+    """Of a metric, or of the one inside a wrapper. An axis that is no class axis is left out."""
+    while isinstance(inner := getattr(member, "metric", None), Stateful):
+        member = inner
+    settings: dict[str, Any] = member._settings
+    return settings if _has_class_axis(member) else settings | {"axis": -1}
+
+
+def _formula_of(member: Any) -> Formula | None:
+    source = getattr(member, "_fn", member)
+    name = getattr(source, "__name__", "")
+    return getattr(source, "formula", FORMULAS.get(name) if family_of(source) else None)
+
+
+def _has_class_axis(member: Any) -> bool:
+    of_classes = getattr(_formula_of(member), "samples", "").startswith("class")
+    return of_classes or isinstance(member, Inferred) or "class_names" in member._checks
+
+
+def _in_agreement(items: list[Any]) -> list[Stateful]:
+    """A string cannot be given options, so it takes those that the other members agree on."""
+    members = [as_member(item) for item in items]
+    options = {"ignore_class": agreed(members, "ignore_class"), "axis": agreed(members, "axis", -1)}
+    # A binary cross-entropy shows that rows are multi-label, and whether they are logits.
+    binary = (
+        x for x in members if _formula_of(x) in (binary_crossentropy, binary_focal_crossentropy)
+    )
+    if (loss := next(binary, None)) is not None:
+        of_loss = {"has_binary_loss": True, "from_logits": loss._settings.get("from_logits", False)}
+    for index, (item, member) in enumerate(zip(items, members, strict=True)):
+        if isinstance(item, str) and attrs.has(type(member)):
+            own = {key: x for key, x in options.items() if key in member._checks}
+            if not _has_class_axis(member):
+                own.pop("axis", None)
+            own |= of_loss if loss is not None and isinstance(member, Inferred) else {}
+            members[index] = type(member)(**member._arguments() | own)
+    return members

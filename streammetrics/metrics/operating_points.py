@@ -1,30 +1,26 @@
 """The best value of one rate among the thresholds at which another reaches a target."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
-import attrs
 from numpy import ndarray
 
 from streammetrics._config.fields import configured, option
 from streammetrics._config.options import FRACTION
-from streammetrics._core.thresholds import Cuts
+from streammetrics._engine.hosted import reads_state
 from streammetrics._formulas.curves import Counts, operating_point
+from streammetrics._formulas.thresholds import Cuts
 from streammetrics.metrics.curves import CurveMetric
 
 
-@configured
 class _OperatingPoint(CurveMetric):
     _maximised: ClassVar[str]
     _constrained: ClassVar[str]
     _advice = {"shapes": "For class ids beside rows of scores, pass class_id."}
 
-    from_logits: bool = attrs.field(default=False, kw_only=True)
-    ignore_class: int | None = attrs.field(default=None, kw_only=True)
-
     def _grid(self, num_thresholds: int, from_logits: bool) -> Cuts:
         if num_thresholds == 1:
             return Cuts((0.5,), from_logits)
-        return Cuts(range(num_thresholds), from_logits, num_thresholds - 1)
+        return Cuts(range(num_thresholds), from_logits, steps=num_thresholds - 1)
 
     @property
     def thresholds(self) -> list[float]:
@@ -44,9 +40,10 @@ class _OperatingPoint(CurveMetric):
         rates = getattr(counts, self._maximised), getattr(counts, self._constrained)
         return operating_point(thresholds, *rates, getattr(self, self._constrained))
 
-    def result(self) -> Any:
+    def result(self) -> float:
         return self._best()[0]
 
+    @reads_state
     def threshold(self) -> float:
         """The `t` for which `y_pred > t` gives `result()`; infinity if none meets the target."""
         return self._best()[1]

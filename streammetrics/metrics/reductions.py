@@ -1,75 +1,90 @@
 """Metrics of plain values, such as a loss that the training step has computed."""
 
-import math
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, ClassVar
 
-import numpy as np
-
+from streammetrics._backends import active_compiler
 from streammetrics._config.fields import configured
-from streammetrics._core import driver, ops, sums
-from streammetrics._core.batch import Block, is_masked
-from streammetrics._core.convert import as_numpy
-from streammetrics._core.errors import InputError
-from streammetrics._core.layout import elements
+from streammetrics._engine import route
+from streammetrics._engine.hosted import compiled_call
+from streammetrics._engine.recipe import Measure, Recipe, Source
 from streammetrics._engine.stateful import Feeding
-from streammetrics.metrics.block import BlockMetric
+from streammetrics._inputs.errors import InputError
+from streammetrics._inputs.layout import Layout
+from streammetrics._inputs.outline import Outline
+from streammetrics._inputs.reading import Reading
+from streammetrics._inputs.samples import Samples
+from streammetrics._state.accumulators import Extreme, Largest
+from streammetrics._state.variable import Variable
 from streammetrics.metrics.means import WeightedMean
+from streammetrics.metrics.streaming import Input, StreamingMetric
 
 
-class _OfValues(BlockMetric):
-    def _prepare(self) -> None:
-        self._layout = elements()
+class OfValues(StreamingMetric):
+    """It takes one argument, which a collection feeds by keyword."""
 
-    def update_state(self, values: Any, sample_weight: Any = None) -> None:  # type: ignore[override]
+    _source = Source(0, 0, 1)
+    _takes: ClassVar[Recipe]
+
+    def update_state(self, values: Input, sample_weight: Input = None) -> None:  # type: ignore[override]
         """Take in a value or an array of them. A refused call changes nothing."""
-        try:
-            if type(values) is not float:
-                array = as_numpy(values, "values")
-                if array.dtype.kind in "US":
-                    raise InputError(f"values must be numbers; received type {array.dtype}")
-                if not is_masked(values):
-                    values = array if array.ndim else float(array)
-            weight = 1.0 if sample_weight is None else sample_weight
-            if type(values) is float and type(weight) in (float, int) and 0 < weight < 1e38:
-                self._fold(self._measure_one(values, weight))
-            else:
-                driver.update((self,), values, values, sample_weight)
-        except InputError as error:
-            raise self._blame(error) from None
+        if (compiler := active_compiler()) is None:
+            route.update(self, (values, sample_weight))
+        else:
+            compiled_call(compiler, self, "update_state", (values, sample_weight), {})
 
-    def _measure_one(self, value: float, weight: float) -> Any:
-        """`_measure` for the single number that a training step gives."""
-        raise NotImplementedError
+    def _inputs(self, values: Input, sample_weight: Input = None) -> Any:  # type: ignore[override]
+        return (values, sample_weight) if self._is_routed else None
+
+    @property
+    def _input_names(self) -> Sequence[str]:
+        return "values", "sample_weight"
+
+    def _recipe(self, outline: Outline, settled: Reading) -> Recipe:
+        if outline.p.is_text:
+            raise InputError("values must be numbers; received text")
+        return self._takes
 
 
-@np.errstate(invalid="ignore")
-def _weighted_total(block: Block) -> float:
+def _total(samples: Samples) -> tuple[Any, ...]:
     # Values of both signs may cancel, so float32 is not enough.
-    return sums.total(ops.cast(block.y_pred, np.float64), block.weights)
+    return (samples.total(samples.xp.wide(samples.p)),)
+
+
+def _total_and_weight(samples: Samples) -> tuple[Any, ...]:
+    return *_total(samples), samples.weight()
+
+
+def _extreme(samples: Samples, sign: int) -> tuple[Any, ...]:
+    values = samples.xp.floats(samples.p)
+    return Largest(
+        samples.xp.largest(values if sign > 0 else -values, samples.weights)
+    ), samples.count()
+
+
+MEAN_OF_VALUES = Recipe(Layout(), (), Measure(_total_and_weight))
+
+
+class _LossesFall:
+    """A direction that follows the name, unless one is set."""
+
+    def __get__(self, metric: Any, owner: type | None = None) -> Any:
+        return "min" if metric is not None and metric.name.endswith("loss") else None
 
 
 @configured
-class Mean(_OfValues, WeightedMean):
+class Mean(OfValues, WeightedMean):
     """The weighted mean of all values. Lower is better if the name ends in "loss".
 
     >>> Mean()([1, 3, 8], sample_weight=[1, 1, 0])
     2.0
     """
 
+    direction = _LossesFall()  # type: ignore[assignment]
+    _takes = MEAN_OF_VALUES
+
     name: str = "mean"
     dtype: str | None = None
-
-    def _prepare(self) -> None:
-        super()._prepare()
-        if type(self).direction is None:
-            self.direction = "min" if self.name.endswith("loss") else None
-
-    def _measure(self, block: Block) -> tuple[float, float]:
-        weights = block.weights
-        return _weighted_total(block), block.size if weights is None else sums.total(weights)
-
-    def _measure_one(self, value: float, weight: float) -> tuple[float, float]:
-        return value * weight, weight
 
     def _feeding(self) -> Feeding:
         feeding = super()._feeding()
@@ -77,54 +92,35 @@ class Mean(_OfValues, WeightedMean):
 
 
 @configured
-class Sum(_OfValues):
+class Sum(OfValues):
     """The weighted sum of all values.
 
     >>> Sum()([1, 3, 8], sample_weight=[1, 1, 0])
     4.0
     """
 
+    _takes = Recipe(Layout(), (), Measure(_total))
+
     name: str = "sum"
     dtype: str | None = None
 
-    def _declare(self) -> None:
-        self.total = self._variable("total")
+    def _state(self) -> Sequence[Variable]:
+        self.total = Variable("total")
+        return (self.total,)
 
-    def _measure(self, block: Block) -> float:
-        return _weighted_total(block)
-
-    def _measure_one(self, value: float, weight: float) -> float:
-        return value * weight
-
-    def _fold(self, statistic: float) -> None:
-        self.total.add(statistic)
-
-    def result(self) -> Any:
-        return self.total.raw
+    def result(self) -> float:
+        return float(self.total.raw)
 
 
-class _Extreme(_OfValues):
-    _aggregation: str
+class _Extreme(OfValues):
+    extreme: Extreme
+    count: Variable
 
-    def _declare(self) -> None:
-        initial = math.inf if self._aggregation == "min" else -math.inf
-        self.extreme = self._variable("extreme", initial=initial, aggregation=self._aggregation)
-        self.count = self._variable("count")
+    def _state(self) -> Sequence[Variable]:
+        return Extreme("extreme", *self._takes.measure.options), Variable("count")
 
-    def _measure(self, block: Block) -> tuple[float, int]:
-        find = ops.smallest if self._aggregation == "min" else ops.largest
-        return float(find(block.y_pred)), block.size
-
-    def _measure_one(self, value: float, weight: float) -> tuple[float, int]:
-        return value, 1
-
-    def _fold(self, statistic: tuple[float, int]) -> None:
-        keep, new = min if self._aggregation == "min" else max, statistic[0]
-        self.extreme.set(new if math.isnan(new) else keep(self.extreme.raw, new))
-        self.count.add(statistic[1])
-
-    def result(self) -> Any:
-        return self.extreme.raw if self.count.raw else 0.0
+    def result(self) -> float:
+        return float(self.extreme.raw) if self.count.raw else 0.0
 
 
 @configured
@@ -135,7 +131,7 @@ class Min(_Extreme):
     2.0
     """
 
-    _aggregation = "min"
+    _takes = Recipe(Layout(), (), Measure(_extreme, (-1,)))
 
     name: str = "min"
     dtype: str | None = None
@@ -149,7 +145,7 @@ class Max(_Extreme):
     -2.0
     """
 
-    _aggregation = "max"
+    _takes = Recipe(Layout(), (), Measure(_extreme, (1,)))
 
     name: str = "max"
     dtype: str | None = None

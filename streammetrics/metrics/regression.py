@@ -1,17 +1,67 @@
 """Mean errors of real-valued predictions."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
+from attrs import field
 
 from streammetrics._config.fields import configured
-from streammetrics._core.ops import ratio
+from streammetrics._config.options import Multioutput
+from streammetrics._engine.recipe import Recipe
 from streammetrics._formulas import regression, similarity
+from streammetrics._formulas.agreement import ratio
+from streammetrics._inputs.layout import Layout, with_score_rows
+from streammetrics._inputs.outline import Outline
+from streammetrics._inputs.reading import ELEMENTS, ROWS, Reading, by_shape
+from streammetrics._state.accumulators import PerOutput
+from streammetrics._state.variable import Variable
+from streammetrics.metrics.base import Result
 from streammetrics.metrics.means import MeanOfFormula
+from streammetrics.metrics.streaming import require_columns
+
+
+def per_output(
+    outline: Outline, settled: Reading, stated: int | None, axis: int = -1
+) -> tuple[Layout, Reading]:
+    """A column for each output. One value per sample is one output."""
+    reading = by_shape(outline, settled, axis)
+    if reading.kind == ROWS and outline.y.shape == outline.p.shape:
+        layout = with_score_rows(Layout(axis=axis), outline, splits_rows=True)
+    else:
+        layout, reading = Layout(), Reading(ELEMENTS, 1)
+    layout.fit(outline)
+    require_columns("num_outputs", stated, reading.width)
+    return layout, reading
 
 
 @configured
-class MeanSquaredError(MeanOfFormula):
+class _Error(MeanOfFormula):
+    direction = "min"
+    _size_argument = "num_outputs"
+
+    multioutput: Multioutput = field(default="uniform_average", kw_only=True)
+    num_outputs: int | None = field(default=None, kw_only=True)
+
+    def _state(self) -> Sequence[Variable]:
+        if self.multioutput != "raw_values":
+            return super()._state()
+        return PerOutput("total", self.num_outputs), PerOutput("count", self.num_outputs)
+
+    def _recipe(self, outline: Outline, settled: Reading) -> Recipe:
+        recipe = super()._recipe(outline, settled)
+        if self.multioutput != "raw_values":
+            return recipe
+        layout, reading = per_output(outline, settled, self.num_outputs)
+        return recipe._replace(layout=layout, reading=reading)
+
+    def result(self) -> Result:
+        if self.multioutput != "raw_values":
+            return super().result()
+        return ratio(self.total.value, self.count.value)
+
+
+@configured
+class MeanSquaredError(_Error):
     """The mean of `(y_pred - y_true) ** 2`.
 
     >>> MeanSquaredError()([0, 0], [1, 3])
@@ -19,15 +69,13 @@ class MeanSquaredError(MeanOfFormula):
     """
 
     formula = regression.mean_squared_error
-    direction = "min"
-    _block_scale = 2
 
     name: str = "mean_squared_error"
     dtype: str | None = None
 
 
 @configured
-class RootMeanSquaredError(MeanOfFormula):
+class RootMeanSquaredError(_Error):
     """The square root of the mean squared error.
 
     >>> RootMeanSquaredError()([0, 0], [1, 7])
@@ -35,18 +83,16 @@ class RootMeanSquaredError(MeanOfFormula):
     """
 
     formula = regression.mean_squared_error
-    direction = "min"
-    _block_scale = 2
 
     name: str = "root_mean_squared_error"
     dtype: str | None = None
 
-    def result(self) -> Any:
-        return np.sqrt(ratio(self.total.raw, self.count.raw))
+    def result(self) -> Result:
+        return np.sqrt(super().result())
 
 
 @configured
-class MeanAbsoluteError(MeanOfFormula):
+class MeanAbsoluteError(_Error):
     """The mean of `abs(y_pred - y_true)`.
 
     >>> MeanAbsoluteError()([0, 0], [1, 3])
@@ -54,15 +100,13 @@ class MeanAbsoluteError(MeanOfFormula):
     """
 
     formula = regression.mean_absolute_error
-    direction = "min"
-    _block_scale = 2
 
     name: str = "mean_absolute_error"
     dtype: str | None = None
 
 
 @configured
-class MeanAbsolutePercentageError(MeanOfFormula):
+class MeanAbsolutePercentageError(_Error):
     """The mean of `100 * abs((y_pred - y_true) / y_true)`.
 
     >>> MeanAbsolutePercentageError()([2, 4], [3, 4])
@@ -70,14 +114,13 @@ class MeanAbsolutePercentageError(MeanOfFormula):
     """
 
     formula = regression.mean_absolute_percentage_error
-    direction = "min"
 
     name: str = "mean_absolute_percentage_error"
     dtype: str | None = None
 
 
 @configured
-class MeanSquaredLogarithmicError(MeanOfFormula):
+class MeanSquaredLogarithmicError(_Error):
     """The mean of `(log(1 + y_pred) - log(1 + y_true)) ** 2`, with negative values raised to 0.
 
     >>> MeanSquaredLogarithmicError()([1], [3])
@@ -85,14 +128,13 @@ class MeanSquaredLogarithmicError(MeanOfFormula):
     """
 
     formula = regression.mean_squared_logarithmic_error
-    direction = "min"
 
     name: str = "mean_squared_logarithmic_error"
     dtype: str | None = None
 
 
 @configured
-class LogCoshError(MeanOfFormula):
+class LogCoshError(_Error):
     """The mean of `log(cosh(y_pred - y_true))`.
 
     >>> LogCoshError()([0], [1])
@@ -100,14 +142,13 @@ class LogCoshError(MeanOfFormula):
     """
 
     formula = regression.log_cosh
-    direction = "min"
 
     name: str = "logcosh"
     dtype: str | None = None
 
 
 @configured
-class Poisson(MeanOfFormula):
+class Poisson(_Error):
     """The mean of `y_pred - y_true * log(y_pred)`, for predicted rates.
 
     >>> Poisson()([1], [2])
@@ -115,7 +156,6 @@ class Poisson(MeanOfFormula):
     """
 
     formula = regression.poisson
-    direction = "min"
 
     name: str = "poisson"
     dtype: str | None = None

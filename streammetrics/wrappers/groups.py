@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from streammetrics._core.convert import as_numpy
-from streammetrics._core.errors import InputError
+from streammetrics._inputs.convert import as_numpy
+from streammetrics._inputs.errors import InputError
 
 Key = int | str
 

@@ -10,8 +10,8 @@ from numpy import ndarray
 
 from streammetrics._config.fields import configured, option
 from streammetrics._config.options import integer_from
-from streammetrics._core.errors import InputError
 from streammetrics._engine.stateful import Scalar, Stateful
+from streammetrics._inputs.errors import InputError
 from streammetrics._state.variable import Variable, require_room
 from streammetrics.wrappers import bounds
 from streammetrics.wrappers.memory import GROWTH_PER_INPUT_BYTE, fixed_bytes

@@ -8,8 +8,8 @@ from typing import Any, Generic, TypeVar
 import attrs
 from numpy import ndarray
 
-from streammetrics._core.errors import InputError
 from streammetrics._engine.stateful import Stateful
+from streammetrics._inputs.errors import InputError
 from streammetrics._state.transaction import on_rollback
 from streammetrics._state.variable import MAX_STATE_BYTES, State
 from streammetrics.wrappers.groups import Key
@@ -41,7 +41,6 @@ def change(contents: Contents, field: str, value: object) -> None:
 class Parts(State, Generic[C]):
     """A part is made when it first gets data. Call what changes them inside `atomically`."""
 
-    raw: C | None
     empty: Callable[[], C]
     advice: str
     """How to make the parts smaller."""
@@ -53,7 +52,8 @@ class Parts(State, Generic[C]):
     @property
     def contents(self) -> C:
         """For reading."""
-        return self.raw or self.empty()
+        contents: C = self.raw or self.empty()
+        return contents
 
     def opened(self) -> C:
         """For changing."""

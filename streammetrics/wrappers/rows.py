@@ -8,8 +8,9 @@ import numpy as np
 from numpy import ndarray
 from numpy.ma import MaskedArray
 
-from streammetrics._core.convert import as_numpy
-from streammetrics._core.errors import InputError
+from streammetrics._backends.numpy_types import widened
+from streammetrics._inputs.convert import as_numpy
+from streammetrics._inputs.errors import InputError
 from streammetrics.wrappers.groups import as_column
 
 Shapes = list[tuple[int, ...]]
@@ -132,7 +133,7 @@ class Rows(NamedTuple):
             return None
         if given.dtype.kind in "US":
             raise InputError(f"sample_weight must hold numbers; received type {given.dtype}")
-        weights: ndarray = np.asarray(np.ma.filled(given, 0), float)
+        weights: ndarray = np.where(np.ma.getmask(given), 0.0, widened(np.asarray(given)))
         return weights[None] if self.is_squeezed or not weights.ndim else weights
 
     def _padding(self, ignore_class: Any) -> list[ndarray]:

@@ -10,8 +10,9 @@ import numpy as np
 
 from streammetrics._config.fields import configured, option
 from streammetrics._config.options import integer_from, optional
-from streammetrics._core.errors import InputError
+from streammetrics._engine.hosted import reads_state
 from streammetrics._engine.stateful import Feeding, Scalar, Stateful
+from streammetrics._inputs.errors import InputError
 from streammetrics._state.storage import decode_array, encode_array
 from streammetrics._state.transaction import on_rollback
 from streammetrics.wrappers.groups import Key, as_column, factorized, key_of, sort_key
@@ -118,11 +119,13 @@ class Sliced(Wrapper):
         by_key = self._parts.contents.by_key
         return {key: by_key[key].result() for key in sorted(by_key, key=sort_key)}
 
+    @reads_state
     def support(self) -> dict[Key, float]:
         """Each group's total sample weight, which without weights is its number of rows."""
         contents = self._parts.contents
         return {key: contents.support[key] for key in sorted(contents.by_key, key=sort_key)}
 
+    @reads_state
     def mean(self, weighted: bool = True) -> Any:
         """The mean over the groups whose result is not NaN, by their support or else equally.
 

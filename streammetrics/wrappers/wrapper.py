@@ -7,8 +7,9 @@ import numpy as np
 
 from streammetrics._config.fields import is_built_in
 from streammetrics._config.options import Check
-from streammetrics._core.errors import InputError
+from streammetrics._engine.hosted import on_host, reads_state
 from streammetrics._engine.stateful import Feeding, Scalar, Stateful
+from streammetrics._inputs.errors import InputError
 from streammetrics._state.transaction import atomically
 from streammetrics.metrics.members import as_member
 from streammetrics.wrappers.parts import Parts
@@ -29,6 +30,11 @@ class Wrapper(Stateful):
 
     metric: Any
     _parts: Parts[Any]
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if "update_state" in vars(cls):
+            cls.update_state = on_host(cls.update_state)  # type: ignore[method-assign]
 
     def __attrs_post_init__(self) -> None:
         self._is_group = self.metric._is_group
@@ -59,6 +65,7 @@ class Wrapper(Stateful):
     def dtype(self) -> str | None:
         return getattr(self.metric, "dtype", None)
 
+    @reads_state
     def merged(self) -> Any:
         """A plain metric with all that this wrapper holds, for methods such as `plot`."""
         return self._parts.merged(self._parts.in_order())

@@ -76,7 +76,7 @@ def poisson(y, p):
     return p - y * np.log(p + EPSILON)
 
 
-def pinball(y, p, quantile):
+def pinball(y, p, quantile=0.5):
     return np.where(y > p, quantile * (y - p), (1 - quantile) * (p - y))
 
 

@@ -1,0 +1,99 @@
+"""All that differs between array libraries. No other folder asks which one is in use."""
+
+from sys import modules
+from typing import Any
+
+import numpy as np
+
+from streammetrics._backends.base import Array, Backend, Compiler, Shape, Unreadable
+from streammetrics._backends.extras import require
+from streammetrics._backends.numpy import NUMPY
+
+__all__ = [
+    "NUMPY",
+    "Array",
+    "Backend",
+    "Compiler",
+    "Shape",
+    "Unreadable",
+    "active_compiler",
+    "backend_of",
+    "make_traceable",
+    "unwrapped",
+]
+
+_by_type: dict[type, Backend | None] = {}
+_compilers: dict[str, Compiler] = {}
+
+
+def backend_of(values: Any) -> Backend | None:
+    """The backend of a tensor. None for anything else, NumPy's own arrays included."""
+    if "torch" in modules and isinstance(values, modules["torch"].Tensor):
+        return _torch()  # Not cached, because `torch.compile` would guard on the cache.
+    if isinstance(values, np.ndarray | np.generic | list | float | None):
+        return None
+    if type(values) not in _by_type:
+        _by_type[type(values)] = _find(values)
+    return _by_type[type(values)]
+
+
+def _torch() -> Backend:
+    if "streammetrics._backends.torch" not in modules:
+        import streammetrics._backends.torch  # noqa: F401
+    return modules["streammetrics._backends.torch"].TORCH  # type: ignore[no-any-return]
+
+
+def _find(values: Any) -> Backend | None:
+    packages = {base.__module__.partition(".")[0] for base in type(values).__mro__}
+    if packages & {"jax", "jaxlib"} and not isinstance(values, int):
+        from streammetrics._backends.jax import JAX
+
+        return JAX
+    if "tensorflow" in packages:
+        from streammetrics._backends.tensorflow import TENSORFLOW
+
+        return TENSORFLOW
+    if packages & {"cupy", "mlx"}:
+        from streammetrics._backends.others import CuPy, Mlx
+
+        if "mlx" in packages:
+            return Mlx(modules["mlx.core"])
+        return CuPy(require("array_api_compat.cupy", "cupy", "Computing on CuPy arrays"))
+    if hasattr(type(values), "__array_namespace__") and hasattr(values, "to_device"):
+        return Backend(values.__array_namespace__())
+    return None
+
+
+def unwrapped(values: Any) -> Any:
+    """The tensor inside a Flax or Keras variable; anything else as it is."""
+    kind = type(values)
+    if hasattr(kind, "__jax_array__") and backend_of(values) is None:
+        return values.value if kind.__module__.startswith("keras") else values.__jax_array__()
+    return values
+
+
+def make_traceable(kind: type) -> None:
+    """Let instances be arguments of `jax.jit`: `value` goes in, and `holding` rebuilds one."""
+    if "jax" in modules:
+        from streammetrics._backends.jax import register
+
+        register(kind)
+
+
+def active_compiler() -> Compiler | None:
+    """The compiler that is tracing this call, which would otherwise run only once."""
+    if "torch" in modules and modules["torch"].compiler.is_dynamo_compiling():
+        from streammetrics._backends.torch_compile import DYNAMO
+
+        return DYNAMO
+    if "tensorflow" in modules and not modules["tensorflow"].executing_eagerly():
+        from streammetrics._backends.tensorflow import TF_FUNCTION
+
+        return TF_FUNCTION
+    if "jax" in modules:
+        if not _compilers:
+            from streammetrics._backends.jax import JIT
+
+            _compilers["jax"] = JIT
+        return _compilers["jax"] if _compilers["jax"].is_active() else None
+    return None

@@ -1,0 +1,14 @@
+"""Optional dependencies, imported on use."""
+
+import importlib
+from typing import Any
+
+
+def require(module: str, extra: str, purpose: str) -> Any:
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise ImportError(
+            f"{purpose} needs {module.partition('.')[0]}, which comes with the '{extra}' extra: "
+            f"install streammetrics[{extra}]."
+        ) from error

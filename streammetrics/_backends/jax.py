@@ -1,0 +1,212 @@
+"""The primitives on JAX arrays, traced or not."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.extend.core import get_opaque_trace_state
+from numpy import ndarray
+
+from streammetrics._backends.base import (
+    Array,
+    Backend,
+    Bounds,
+    Compiler,
+    DType,
+    Unreadable,
+)
+from streammetrics._backends.numpy import NUMPY
+from streammetrics._backends.numpy_types import plain, widened
+
+_LOOPS = ("scan", "fori_loop", "while_body", "while_loop")
+with jax.ensure_compile_time_eval():
+    _NOT_TRACING = get_opaque_trace_state()
+
+
+class Jax(Backend):
+    block_elements = 1 << 30
+    is_functional = True
+
+    def is_on_device(self, x: Array) -> bool:
+        return self.is_traced(x) or (
+            jax.default_backend() != "cpu"
+            and any(d.platform != "cpu" for d in jnp.asarray(self.detached(x)).devices())
+        )
+
+    def is_traced(self, x: Array) -> bool:
+        return isinstance(self.detached(x), jax.core.Tracer)
+
+    def is_differentiable(self, x: Array) -> bool:
+        return isinstance(x, jax.core.Tracer) and self.is_float(x)
+
+    def detached(self, x: Array) -> Array:
+        return lax.stop_gradient(x) if isinstance(x, jax.core.Tracer) else x
+
+    def dense(self, x: Array) -> Array:
+        if hasattr(type(x), "todense"):
+            raise Unreadable("a sparse array", "Pass its todense().")
+        return x
+
+    def require_local(self, x: Array) -> None:
+        if not (getattr(x, "is_fully_addressable", True) or x.is_fully_replicated):
+            raise Unreadable(
+                "a global array that is not fully addressable",
+                "Use stateless_update_state under jax.jit, or pass this process's own rows "
+                "and then synchronize().",
+            )
+
+    def to_host(self, x: Array) -> ndarray:
+        if isinstance(x := self.detached(x), jax.core.Tracer):
+            raise Unreadable("a traced array, which has no values yet", _USE_STATELESS)
+        self.require_local(x)
+        return plain(np.asarray(x))
+
+    def device(self, x: Array) -> None:
+        """JAX moves an uncommitted array to its operands, which also works if they are sharded."""
+
+    def beside(self, x: Array, like: Array) -> Array:
+        return x
+
+    def constant(self, values: Any, like: Array, dtype: DType = None) -> Array:
+        array = np.asarray(values)
+        if array.dtype.kind == "i" and array.size and abs(array).max() >= 1 << 31:
+            dtype = dtype or (None if jax.config.jax_enable_x64 else self.float32)  # type: ignore[attr-defined]
+        return jnp.asarray(array, dtype)
+
+    def staged(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        return jax.jit(lambda *arrays: self.on_whole_arrays(function, *arrays))
+
+    def on_whole_arrays(self, function: Callable[..., Any], *arrays: Any) -> Any:
+        meshes = [jax.typeof(x).sharding.mesh for x in jax.tree.leaves(arrays)]
+        mesh = next((mesh for mesh in meshes if mesh.explicit_axes), None)
+        if mesh is None:
+            return function(*arrays)
+        whole = jax.sharding.NamedSharding(mesh, jax.sharding.PartitionSpec())
+        with jax.sharding.use_abstract_mesh(mesh):
+            return jax.sharding.auto_axes(function, out_sharding=whole)(*arrays)
+
+    def widest(self, like: Array) -> DType:
+        return jax.dtypes.canonicalize_dtype(np.float64)
+
+    def magnitude(self, scratch: Array) -> Array:
+        return scratch * jnp.sign(scratch)
+
+    def take(self, table: ndarray | Sequence[float], ids: Array, dtype: DType) -> Array:
+        return jnp.asarray(table, dtype).at[ids].get(mode="clip", wrap_negative_indices=False)
+
+    def row_argmax(self, x: Array) -> Array:
+        # On a CPU two plain reductions are several times faster than `argmax`.
+        last = x.shape[-1] - 1
+        return jnp.where(x == self.row_max(x)[..., None], self.columns(x), last).min(-1)
+
+    def at(self, x: Array, ids: Array) -> Array:
+        return jnp.take_along_axis(x, ids, -1, mode="clip")
+
+    def top_ids(self, x: Array, k: int) -> Array:
+        return lax.top_k(x, k)[1]
+
+    def inner_products(self, a: Array, b: Array) -> Array:
+        return jnp.matmul(a, b.T, precision="highest")
+
+    def fold(self, step: Callable[[Array, Array], Array], state: Array, items: Array) -> Array:
+        return lax.scan(lambda state, item: (step(state, item), None), state, items)[0]
+
+    def within(self, x: Array, bounds: Bounds, weights: Array | None) -> Array | bool:
+        arrays = [array for array in (x, weights) if array is not None]
+        if JIT.is_active() or any(map(self.is_on_device, arrays)) or not x.size:
+            return super().within(x, bounds, weights)
+        values, *others = (widened(self.to_host(array)) for array in arrays)
+        return NUMPY.within(values, bounds, others[0] if others else None)
+
+    def listed(self, x: Array) -> Array:
+        return x
+
+    def is_worth_building(self, size: int, samples: int) -> bool:
+        return True
+
+    def scatter_add(self, places: Array, amounts: Array | None, size: int) -> Array:
+        places, amounts = self.cells(places, amounts)
+
+        def summed(values: Array) -> Array:
+            table = jnp.zeros(size, values.dtype)
+            return table.at[places].add(values, mode="drop", wrap_negative_indices=False)
+
+        if amounts is None or self.is_bool(amounts):
+            return summed(jnp.int32(1) if amounts is None else amounts.astype(jnp.int32))
+        if (amounts := self.wide(amounts)).dtype != jnp.float32:
+            return summed(amounts)
+        # A scatter adds one by one, which float32 does not survive. Leading bits go in integers.
+        bits = max(30 - places.size.bit_length(), 1)
+        exponent = jnp.frexp(abs(amounts).max())[1]
+        table = jnp.zeros(size, jnp.float32)
+        for piece in range(1, 2 + (places.size.bit_length() - 4) // bits):
+            unit = jnp.ldexp(jnp.float32(1), jnp.maximum(exponent - piece * bits, -126))
+            whole = jnp.round(amounts / unit)
+            table, amounts = table + summed(whole.astype(jnp.int32)) * unit, amounts - whole * unit
+        return table + summed(amounts)
+
+    # For state that is passed through a compiled step.
+
+    def is_in_loop(self, x: Array) -> bool:
+        """Whether it is traced for `lax.scan` or the like, whose state cannot change shape."""
+        trace = getattr(x, "_trace", None)
+        while trace is not None:
+            info = getattr(getattr(trace, "frame", None), "debug_info", None)
+            if getattr(info, "traced_for", None) in _LOOPS:
+                return True
+            trace = getattr(trace, "parent_trace", None)
+        return False
+
+    def buffered(
+        self, words: Array, rows: Sequence[Array], room: int, fold: Callable[..., ndarray]
+    ) -> Array:
+        """Append float32 rows to a buffer, and have the host's `fold` empty it when it is full.
+
+        `words` holds the number of values that wait, another word, and `room` values of each of `rows`.
+        """
+
+        def on_host(words: Array) -> Array:
+            like = jax.ShapeDtypeStruct(words.shape, words.dtype)
+            return jax.pure_callback(fold, like, words, *rows, vmap_method="sequential")
+
+        def append(words: Array) -> Array:
+            waiting = words[0].astype(jnp.int32)
+            for index, values in enumerate(rows):
+                bits = lax.bitcast_convert_type(values.ravel().astype(jnp.float32), jnp.uint32)
+                words = lax.dynamic_update_slice(words, bits, [2 + index * room + waiting])
+            return words.at[0].add(np.uint32(rows[0].size))
+
+        if rows[0].size > room or rows[0].dtype != jnp.float32:
+            return on_host(words)
+        return lax.cond(words[0] + rows[0].size > room, on_host, append, words)
+
+
+@functools.cache
+def register(kind: Any) -> None:
+    jax.tree_util.register_pytree_node(kind, lambda x: ([x.value], None), kind.holding)
+
+
+_USE_STATELESS = (
+    "Inside jax.jit, use the stateless_* methods of a built-in metric or a collection, or make "
+    "this call through jax.debug.callback."
+)
+
+
+class Jit(Compiler):
+    is_functional = True
+
+    def is_active(self) -> bool:
+        # Under jax.grad alone, calls still run one by one.
+        return get_opaque_trace_state() != _NOT_TRACING and isinstance(
+            lax.add(1, 1), jax.core.Tracer
+        )
+
+    def run(self, owner: Any, method: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        raise Unreadable(f"{method}() would run only once, when JAX traces it", _USE_STATELESS)
+
+
+JAX, JIT = Jax(jnp), Jit()

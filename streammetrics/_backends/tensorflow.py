@@ -1,0 +1,219 @@
+"""The primitives that losses need on TensorFlow tensors. Metrics read them on the host."""
+
+import contextlib
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from numpy import ndarray
+from tensorflow.python.eager import record
+
+from streammetrics._backends.base import (
+    Array,
+    Backend,
+    Bounds,
+    Compiler,
+    DType,
+    Shape,
+    Unreadable,
+)
+from streammetrics._backends.numpy_types import plain
+
+
+class _Unknown(int):
+    """A length that only the running step knows. It may be anything but 0 or 1."""
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, int) and int(other) > 1
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __repr__(self) -> str:
+        return "None"
+
+    __hash__ = int.__hash__
+
+
+_UNKNOWN = _Unknown(1 << 20)
+
+
+class TensorFlow(Backend):
+    log, log1p, expm1 = map(staticmethod, (tf.math.log, tf.math.log1p, tf.math.expm1))  # type: ignore[assignment]
+    isnan, isinf = map(staticmethod, (tf.math.is_nan, tf.math.is_inf))  # type: ignore[assignment]
+
+    def logaddexp(self, a: Array, b: Array) -> Array:  # type: ignore[override]
+        return tf.reduce_logsumexp(tf.stack([a, b]), 0)
+
+    def where(self, condition: Array, a: Array, b: Array) -> Array:  # type: ignore[override]
+        dtype = a.dtype if tf.is_tensor(a) else b.dtype
+        a, b = (x if tf.is_tensor(x) else tf.constant(x, dtype) for x in (a, b))
+        return tf.where(condition, a, b)
+
+    def moveaxis(self, x: Array, source: int, destination: int) -> Array:  # type: ignore[override]
+        order = list(range(x.ndim))
+        order.insert(destination % x.ndim, order.pop(source))
+        return tf.transpose(x, order)
+
+    def is_on_device(self, x: Array) -> bool:
+        return False
+
+    def is_traced(self, x: Array) -> bool:
+        return not tf.executing_eagerly()
+
+    def is_compiling(self) -> bool:
+        return not tf.executing_eagerly()
+
+    def is_differentiable(self, x: Array) -> bool:
+        return bool(x.dtype.is_floating and record.should_record_backprop([x]))
+
+    def detached(self, x: Array) -> Array:
+        return tf.stop_gradient(x)
+
+    def dense(self, x: Array) -> Array:
+        if isinstance(x, tf.RaggedTensor):
+            raise Unreadable("a ragged tensor", "Pad it with to_tensor(), and give that weight 0.")
+        if isinstance(x, tf.SparseTensor):
+            raise Unreadable("a sparse tensor", "Pass tf.sparse.to_dense() of it.")
+        if x.shape.rank is None:
+            raise Unreadable("a tensor of unknown rank", "State it with tf.ensure_shape.")
+        return tf.convert_to_tensor(x)
+
+    def to_host(self, x: Array) -> ndarray:
+        if tf.is_symbolic_tensor(x):
+            raise Unreadable("a tensor without values", "Make this call outside tf.function.")
+        return np.asarray(x) if x.dtype == tf.string else plain(np.asarray(x))
+
+    def device(self, x: Array) -> None:
+        """TensorFlow places each operation itself."""
+
+    def beside(self, x: Array, like: Array) -> Array:
+        return x
+
+    def constant(self, values: Any, like: Array, dtype: DType = None) -> Array:
+        tensor = tf.constant(np.asarray(values))
+        return tensor if dtype is None else tf.cast(tensor, dtype)
+
+    def on_whole_arrays(self, function: Callable[..., Any], *arrays: Any) -> Any:
+        return tf.autograph.experimental.do_not_convert(function)(*arrays)
+
+    def shape(self, x: Array) -> Shape:
+        return tuple(_UNKNOWN if length is None else length for length in x.shape)
+
+    def length(self, x: Array, axis: int) -> Any:
+        return tf.shape(x)[axis] if x.shape[axis] is None else x.shape[axis]
+
+    def size(self, x: Array) -> Any:
+        return tf.cast(tf.size(x), x.dtype)
+
+    def width(self, rows: Array) -> Any:
+        return tf.cast(self.length(rows, -1), rows.dtype)
+
+    def spread(self, x: Array, like: Array) -> Array:
+        return tf.broadcast_to(x, tf.shape(like))
+
+    def matching(self, x: Array, like: Array) -> Array:
+        if x.shape.is_fully_defined() and like.shape.is_fully_defined():
+            return x
+        axes = min(x.ndim, like.ndim)
+        message = "y_true and y_pred must have the same samples"
+        tf.debugging.assert_equal(tf.shape(x)[:axes], tf.shape(like)[:axes], message)
+        return x
+
+    def type_name(self, x: Array) -> str:
+        return "text" if x.dtype == tf.string else str(x.dtype.name)
+
+    def widest(self, like: Array) -> DType:
+        return tf.float64
+
+    def cast(self, x: Array, dtype: DType) -> Array:
+        return tf.cast(x, dtype)
+
+    def flat(self, x: Array, has_rows: bool) -> Array:
+        return tf.reshape(x, (-1, self.length(x, -1)) if has_rows else (-1,))
+
+    def positions(self, count: int, like: Array) -> Array:
+        return tf.range(count)[(None,) * (like.ndim - 1)]
+
+    def clip(self, x: Array, low: float, high: float | None = None) -> Array:
+        x = self.where(x < low, low, x)  # Unlike tf.maximum, this carries NaN everywhere.
+        return x if high is None else self.where(x > high, high, x)
+
+    def take(self, table: ndarray | Sequence[float], ids: Array, dtype: DType) -> Array:
+        return tf.gather(self.constant(table, ids, dtype), ids)
+
+    def sum(self, x: Array, axis: int | tuple[int, ...] | None = None) -> Array:
+        return tf.reduce_sum(x, axis)
+
+    def any(self, mask: Array, axis: int | tuple[int, ...] | None = None) -> Array:
+        return tf.reduce_any(mask, axis)
+
+    def row_max(self, x: Array) -> Array:
+        return tf.reduce_max(x, -1)
+
+    def row_argmax(self, x: Array) -> Array:
+        return self.ids(tf.argmax(x, -1, tf.int32), self.length(x, -1))
+
+    def ids(self, x: Array, classes: int) -> Array:
+        return tf.clip_by_value(tf.cast(x, tf.int32), 0, classes - 1)
+
+    def at(self, x: Array, ids: Array) -> Array:
+        ids = tf.broadcast_to(ids, tf.concat([tf.shape(x)[:-1], tf.shape(ids)[-1:]], 0))
+        return tf.gather(x, ids, axis=x.ndim - 1, batch_dims=x.ndim - 1)
+
+    def pick(self, x: Array, ids: Array) -> Array:
+        return tf.reduce_sum(self.where(self.columns(x) == ids[..., None], x, 0), -1)
+
+    def fold(self, step: Callable[[Array, Array], Array], state: Array, items: Array) -> Array:
+        return tf.foldl(lambda old, x: tf.ensure_shape(step(old, x), state.shape), items, state)
+
+    def within(self, x: Array, bounds: Bounds, weights: Array | None) -> Array | bool:
+        holds = super().within(x, bounds, weights)
+        return holds if self.is_traced(x) else bool(holds)
+
+
+class Function(Compiler):
+    def run(self, owner: Any, method: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        return tf.autograph.experimental.do_not_convert(self._run)(owner, method, args, kwargs)
+
+    def _run(self, owner: Any, method: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        if tf.__internal__.get_enclosing_xla_context() is not None:
+            problem = f"{method}() runs on the host, which a step with jit_compile=True cannot call"
+            raise Unreadable(problem, "Pass jit_compile=False, or make this call outside the step.")
+        with tf.init_scope():
+            empty = owner.clone().result() if method == "result" else None
+        if method not in ("update_state", "reset_state") and empty in (None, {}):
+            problem = f"{method}() would run only once, when tf.function traces it"
+            raise Unreadable(problem, "Make this call outside the step.")
+        leaves = tf.nest.flatten((args, kwargs))
+        masks = [getattr(x, "_keras_mask", None) for x in leaves]
+        tensors = [TENSORFLOW.dense(x) for x in (*leaves, *masks) if tf.is_tensor(x)]
+
+        def rebuilt(arrays: Sequence[Any]) -> Any:
+            given = iter(arrays)
+            values = [np.asarray(next(given)) if tf.is_tensor(x) else x for x in leaves]
+            for index, mask in enumerate(masks):
+                if tf.is_tensor(mask):
+                    values[index] = values[index].view(_WithKerasMask)
+                    values[index]._keras_mask = next(given)
+            return tf.nest.pack_sequence_as((args, kwargs), values)
+
+        def on_host(*arrays: Any) -> list[ndarray]:
+            found = owner._at_run_time(method, *rebuilt(arrays))
+            return [] if empty is None else [np.asarray(x, float) for x in tf.nest.flatten(found)]
+
+        if method == "update_state" and all(x.shape.is_fully_defined() for x in tensors):
+            blanks = [np.zeros(x.shape, x.dtype.as_numpy_dtype) for x in tensors]
+            with tf.init_scope(), contextlib.suppress(ArithmeticError):
+                owner._require_shapes(*rebuilt(blanks))
+        types = [] if empty is None else [tf.float64] * len(tf.nest.flatten(empty))
+        found = tf.numpy_function(on_host, tensors, types)
+        return None if empty is None else tf.nest.pack_sequence_as(empty, tf.nest.flatten(found))
+
+
+class _WithKerasMask(ndarray):
+    """An array that can have attributes."""
+
+
+TENSORFLOW, TF_FUNCTION = TensorFlow(tf), Function()

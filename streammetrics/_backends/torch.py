@@ -1,0 +1,182 @@
+"""The primitives on PyTorch tensors."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from numpy import ndarray
+from torch import Tensor
+from torch.nn import functional
+
+from streammetrics._backends.base import Array, Backend, Bounds, Cells, DType, Grid, Unreadable
+from streammetrics._backends.numpy import NUMPY
+from streammetrics._backends.numpy_types import BFLOAT16, widened
+
+_is_transformed = torch._C._functorch.is_functorch_wrapped_tensor
+
+
+class _Exported:
+    """Lends a tensor's memory to NumPy. `Tensor.numpy()` would leave it unable to resize."""
+
+    __slots__ = ("capsule",)
+
+    def __init__(self, x: Tensor) -> None:
+        self.capsule = torch.to_dlpack(x)
+
+    def __dlpack__(self, **_: object) -> Any:
+        return self.capsule
+
+
+class Torch(Backend):
+    def is_on_device(self, x: Tensor) -> bool:
+        return not x.is_cpu
+
+    def is_traced(self, x: Tensor) -> bool:
+        return bool(torch.compiler.is_compiling() or x.is_meta or _is_transformed(x))
+
+    def is_compiling(self) -> bool:
+        return torch.compiler.is_compiling()
+
+    def is_differentiable(self, x: Tensor) -> bool:
+        return x.requires_grad
+
+    def detached(self, x: Tensor) -> Tensor:
+        return x.detach()
+
+    def dense(self, x: Any) -> Array:
+        if x.is_nested:
+            raise Unreadable("a nested tensor", "Pad it, and give the padding weight 0.")
+        if x.layout is not torch.strided:
+            raise Unreadable("a sparse tensor", "Pass its to_dense().")
+        if type(x) is not Tensor:
+            x = x.full_tensor() if hasattr(x, "full_tensor") else x  # A DTensor.
+            x = x.wait() if hasattr(x, "wait") else x  # The outcome of a collective.
+        return x
+
+    def to_host(self, x: Tensor) -> ndarray:
+        if _is_transformed(x) or torch._C._is_tracing():
+            raise Unreadable(
+                "a tensor without values, inside torch.func or torch.jit.trace",
+                "Return it from that function, and make this call outside or under torch.compile.",
+            )
+        x = x if x.is_cpu and not x.is_neg() else x.detach().cpu().resolve_neg()
+        if x.itemsize < 4 and x.is_floating_point() and x.dtype is not torch.float16:
+            if x.dtype is torch.bfloat16:
+                return self.to_host(x.detach().view(torch.uint16)).view(BFLOAT16)
+            x = x.float()
+        return np.from_dlpack(_Exported(x))
+
+    def beside(self, x: Tensor, like: Tensor) -> Tensor:
+        return x.to(like.device, non_blocking=x.is_cpu and not x.is_pinned())
+
+    def constant(self, values: Any, like: Tensor, dtype: DType = None) -> Tensor:
+        tensor = torch.tensor(np.array(values))
+        dtype = self.widest(like) if dtype is None and tensor.dtype == torch.float64 else dtype
+        return tensor.to(like.device, dtype, non_blocking=True)
+
+    def full(self, value: float, like: Tensor) -> Tensor:
+        return like.new_full((), value, dtype=self.widest(like))
+
+    def widest(self, like: Tensor) -> DType:
+        return torch.float32 if like.is_mps else torch.float64
+
+    def is_float(self, x: Tensor) -> bool:
+        return x.is_floating_point()
+
+    def is_bool(self, x: Tensor) -> bool:
+        return x.dtype is torch.bool
+
+    def cast(self, x: Tensor, dtype: DType) -> Tensor:
+        return x if x.dtype is dtype else x.to(dtype)
+
+    def widened(self, x: Tensor) -> Array:
+        return x if x.dtype is torch.float32 or x.dtype is torch.int64 else super().widened(x)
+
+    def ids(self, x: Tensor, classes: int) -> Tensor:
+        return x.long().clamp(0, classes - 1)
+
+    def concat(self, arrays: Sequence[Tensor], axis: int) -> Tensor:
+        return torch.cat(list(arrays), axis)
+
+    def stack(self, arrays: Sequence[Tensor], axis: int = 0) -> Tensor:
+        return torch.stack(list(arrays), axis)
+
+    def logistic_loss(self, labels: Tensor, logits: Tensor) -> Array:
+        if self._may_fuse(logits):
+            fused = functional.binary_cross_entropy_with_logits(logits, labels, reduction="none")
+            if self._is_precise(fused):
+                return fused
+        return super().logistic_loss(labels, logits)
+
+    def bins(self, scores: Tensor, grid: Grid) -> Tensor:
+        return torch.bucketize(scores.contiguous(), self.constant(grid.cuts, scores, scores.dtype))
+
+    def sum(self, x: Tensor, axis: int | tuple[int, ...] | None = None) -> Tensor:
+        return x.sum() if axis is None else x.sum(axis)
+
+    def any(self, mask: Tensor, axis: int | tuple[int, ...] | None = None) -> Tensor:
+        return mask.any() if axis is None else mask.any(axis)
+
+    def row_max(self, x: Tensor) -> Tensor:
+        return x.amax(-1)
+
+    def row_argmax(self, x: Tensor) -> Tensor:
+        return x.argmax(-1)
+
+    def row_cumsum(self, x: Tensor) -> Tensor:
+        return x.cumsum(-1)
+
+    def at(self, x: Tensor, ids: Tensor) -> Tensor:
+        return x.gather(-1, ids.long().expand(*x.shape[:-1], -1))
+
+    def top_ids(self, x: Tensor, k: int) -> Tensor:
+        return x.topk(k).indices
+
+    def _may_fuse(self, logits: Tensor) -> bool:
+        """Only a loss may: it reads values anyway, where a metric must not wait for its device."""
+        return (logits.requires_grad or logits.is_cpu) and not self.is_traced(logits)
+
+    def _is_precise(self, losses: Tensor) -> bool:
+        """PyTorch's fused kernels give NaN for infinite logits."""
+        return math.isfinite(losses.detach().sum())
+
+    def log_softmax(self, logits: Tensor) -> Array:
+        if self._may_fuse(logits) and self._is_precise((fused := logits.log_softmax(-1))[..., 0]):
+            return fused
+        return super().log_softmax(logits)
+
+    def surprise_at(self, logits: Tensor, ids: Tensor) -> Array:
+        if self._may_fuse(logits):
+            flat = logits.reshape(-1, logits.shape[-1]), ids.reshape(-1)
+            if self._is_precise(fused := functional.cross_entropy(*flat, reduction="none")):
+                return fused.reshape(ids.shape)
+        return super().surprise_at(logits, ids)
+
+    def inner_products(self, a: Tensor, b: Tensor) -> Tensor:
+        with torch.autocast(a.device.type, enabled=False):
+            return a @ b.T
+
+    def within(self, x: Tensor, bounds: Bounds, weights: Tensor | None) -> Array | bool:
+        if x.is_cpu and x.numel() and not self.is_traced(x):
+            host = weights if weights is None else widened(self.to_host(weights))
+            return NUMPY.within(widened(self.to_host(x)), bounds, host)
+        return super().within(x, bounds, weights)
+
+    def listed(self, x: Tensor) -> Tensor:
+        return x.clone()
+
+    def is_worth_building(self, size: int, samples: int) -> bool:
+        return size <= max(samples, 1 << 12)
+
+    def scatter_add(self, places: Tensor, amounts: Tensor | None, size: int) -> Tensor | Cells:
+        cells = self.cells(places, amounts)
+        if places.is_mps:  # It has no float64 to sum in.
+            return cells
+        places, table = cells.places.flatten(), places.new_zeros(size, dtype=torch.float64)
+        added = table.new_ones(1).expand(len(places)) if amounts is None else cells.amounts
+        return table.index_add_(0, places, added.flatten().double())  # type: ignore[union-attr]
+
+
+TORCH = Torch(torch)

@@ -1,0 +1,100 @@
+"""Cutting a batch into blocks that stay in cache, and spreading them over threads."""
+
+import contextlib
+import contextvars
+import functools
+import itertools
+import math
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import numpy as np
+
+from streammetrics._backends import NUMPY, Array, Backend, Shape
+
+T = TypeVar("T")
+Index = tuple[Any, ...]
+
+# Together these bound the memory of an update: temporaries per thread, and results per wave.
+MAX_THREADS = 4
+WAVE = 8
+
+
+def cut(shape: Shape, samples: int) -> list[Index]:
+    """Indices that split `shape` into even parts of at most `samples` positions.
+
+    The parts depend on nothing else, so the number of threads cannot change a result.
+    """
+    if math.prod(shape) <= samples:
+        return [(...,)] if math.prod(shape) else []
+    axis = next(axis for axis in range(len(shape)) if math.prod(shape[axis + 1 :]) <= samples)
+    length = shape[axis]
+    parts = math.ceil(length / (samples // math.prod(shape[axis + 1 :])))
+    slices = [slice(length * i // parts, length * (i + 1) // parts) for i in range(parts)]
+    return list(itertools.product(*map(range, shape[:axis]), slices, [...]))
+
+
+def each_block(xp: Backend, run: Callable[[Index], T], places: Sequence[Index]) -> Iterator[T]:
+    """`run` of each block, in order."""
+    threads = thread_count() if xp is NUMPY and len(places) > 1 else 1
+    if threads == 1:
+        yield from map(run, places)
+        return
+    for start in range(0, len(places), WAVE):
+        results = _in_threads(run, places[start : start + WAVE], threads)[::-1]
+        while results:
+            yield results.pop()
+
+
+def thread_count() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return max(1, min(cores or 1, int(asked) if asked.isdigit() else MAX_THREADS, MAX_THREADS))
+
+
+@functools.cache
+def _pool(process_id: int) -> ThreadPoolExecutor:
+    """One pool per process: a forked child does not inherit the threads of its parent's."""
+    return ThreadPoolExecutor(MAX_THREADS - 1, thread_name_prefix="streammetrics")
+
+
+def _in_threads(run: Callable[[Index], T], places: Sequence[Index], threads: int) -> list[T]:
+    results: dict[int, T] = {}
+    queue = iter(range(len(places)))
+
+    def work() -> None:
+        for number in queue:
+            results[number] = run(places[number])
+
+    helpers = []
+    with contextlib.suppress(RuntimeError):  # Once Python is shutting down, this thread does all.
+        for _ in range(min(threads, len(places)) - 1):
+            helpers.append(_pool(os.getpid()).submit(contextvars.Context().run, work))
+    try:
+        work()
+    finally:
+        # No thread may still be reading the caller's arrays when the call ends.
+        errors = [helper.exception() for helper in helpers if not helper.cancel()]
+    for error in filter(None, errors):
+        raise error
+    return [results[number] for number in range(len(places))]
+
+
+@np.errstate(all="ignore", over="raise")
+def _unless_it_overflows(compute: Callable[..., T], *arguments: Any) -> T:
+    return compute(*arguments)
+
+
+def in_safe_precision(compute: Callable[..., T], xp: Backend, arrays: Sequence[Array]) -> T:
+    """`compute(xp, arrays)`, and again in float64 if float32 overflows on the host.
+
+    The first two arrays are the labels and the predictions.
+    """
+    try:
+        return _unless_it_overflows(compute, xp, arrays)
+    except FloatingPointError:
+        wide = [xp.wide(xp.widened(x)) if xp.is_float(x) else x for x in arrays[:2]]
+        with np.errstate(all="ignore"):
+            return compute(xp, [*wide, *arrays[2:]])

@@ -1,0 +1,254 @@
+"""The accumulators of built-in metrics as a few arrays, which a compiled step can carry.
+
+Each number is a pair, a float32 and what that lacks, so JAX keeps 48 bits of it without float64.
+Every further array slows the dispatch of a step, so all of known size share the first.
+"""
+
+import math
+import zlib
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy import ndarray
+
+from streammetrics._backends import Shape
+from streammetrics._backends.numpy_types import widened
+from streammetrics._engine.hosted import Refusal
+from streammetrics._formulas.sketch import FIELDS
+from streammetrics._inputs.convert import as_numpy
+from streammetrics._inputs.errors import InputError
+from streammetrics._state.sketch import Rows, Sketch, capacity
+from streammetrics._state.table import padded
+from streammetrics._state.transaction import atomically
+from streammetrics._state.variable import Variable
+
+HEADER = 3
+"""How many batches were left out, the code of the first one's error, and the batches since."""
+_messages: dict[int, str] = {}
+
+
+def code_of(message: str) -> int:
+    """A number for an error, which float32 holds exactly."""
+    code = zlib.crc32(message.encode()) >> 8
+    _messages[code] = message
+    return code
+
+
+def as_pairs(values: ndarray) -> ndarray:
+    with np.errstate(over="ignore", invalid="ignore"):
+        high = values.astype(np.float32)
+        is_finite = np.isfinite(high)
+        return np.stack([np.where(is_finite, high, values), np.where(is_finite, values - high, 0)])
+
+
+class Slot:
+    """What one array holds."""
+
+    name: str
+
+    @property
+    def value(self) -> ndarray:
+        raise NotImplementedError
+
+    def unpack(self, array: ndarray, given: Any) -> None:
+        raise NotImplementedError
+
+    def _require_shape(self, array: ndarray, fits: bool) -> None:
+        if not fits:
+            raise InputError(
+                f"the variable {self.name!r} cannot take a value of shape {array.shape}",
+                "Start from this object's stateless_reset_state().",
+            )
+
+
+class Packed:
+    """The variable of a slot. It can be passed to `jax.jit`, inside which it holds a mere array."""
+
+    def __init__(self, slot: Slot | None, held: Any = None) -> None:
+        self._slot, self.held = slot, held
+        self.name = "values" if slot is None else slot.name
+
+    @classmethod
+    def holding(cls, _: None, values: Sequence[Any]) -> "Packed":
+        return cls(None, values[0])
+
+    @property
+    def value(self) -> Any:
+        return self.held if self._slot is None else self._slot.value
+
+    def assign(self, value: Any) -> "Packed":
+        value = value.value if isinstance(value, Packed) else value
+        if self._slot is None:
+            self.held = value
+        else:
+            atomically(partial(self._slot.unpack, widened(as_numpy(value, self.name)), value))
+        return self
+
+    def numpy(self) -> ndarray:
+        return np.asarray(self.value)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> ndarray:
+        return np.asarray(self.value, dtype)
+
+    @property
+    def shape(self) -> Shape:
+        return tuple(self.value.shape)
+
+    @property
+    def dtype(self) -> Any:
+        return self.value.dtype
+
+    def __repr__(self) -> str:
+        return f"<Variable {self.name}>"
+
+
+def is_open(variable: Variable) -> bool:
+    """Whether only the first batch tells its size."""
+    return None in variable.declared_shape
+
+
+def shape_for(variable: Variable, width: int) -> Shape:
+    return tuple(width if length is None else length for length in variable.declared_shape)
+
+
+class Sums(Slot):
+    """The header, each member's reading, and every accumulator of known size."""
+
+    name = "sums"
+
+    def __init__(self, owner: Any, metrics: Sequence[Any]) -> None:
+        self.owner, self.metrics = owner, metrics
+        self.variables = [x._reading for x in metrics]
+        self.variables += [x for metric in metrics for x in metric._accumulators if not is_open(x)]
+
+    @property
+    def value(self) -> ndarray:
+        values = [variable.value.ravel() for variable in self.variables]
+        header, refusal = np.zeros(HEADER), self.owner._refusal
+        if refusal is not None and not refusal.is_reported:
+            header[:2] = refusal.batches, code_of(refusal.message)
+        return as_pairs(np.concatenate([header, *values]))
+
+    def unpack(self, array: ndarray, given: Any) -> None:
+        sizes = [HEADER, *(math.prod(x.shape) for x in self.variables)]
+        self._require_shape(array, array.shape == (2, sum(sizes)))
+        header, *pieces = np.split(array.sum(0, float), np.cumsum(sizes)[:-1])
+        for variable, piece in zip(self.variables, pieces, strict=True):
+            variable.assign(piece.reshape(variable.shape))
+        self.owner._set_refusal(self._refusal_in(header, given))
+
+    def _refusal_in(self, header: ndarray, given: Any) -> Refusal | None:
+        """Values cannot note that they were reported, so the owner knows them, and their sequels."""
+        batches, code, since = map(int, header)
+        if not batches:
+            return None
+        known = self.owner._latest_values
+        if known and known[:2] == (batches, code) and (since > known[2] or given is known[3]):
+            return known[4]  # type: ignore[no-any-return]
+        message = _messages.get(code, f"{self.owner!r}: a batch held values that it cannot take.")
+        self.owner._latest_values = batches, code, since, given, Refusal(message, batches)
+        return self.owner._latest_values[4]  # type: ignore[no-any-return]
+
+
+class Open(Slot):
+    """A metric's accumulators whose number of columns the first batch tells. Until then it is 1."""
+
+    def __init__(self, metric: Any, variables: Sequence[Variable]) -> None:
+        self.name, self.metric, self.variables = f"{metric.name}_columns", metric, variables
+        self.per_column = sum(math.prod(shape_for(x, 1)) for x in variables)
+
+    @property
+    def value(self) -> ndarray:
+        values = [(x.value, x.declared_shape.index(None)) for x in self.variables]
+        width = max(
+            1, self.metric._reading.raw.reading.width, *(x.shape[axis] for x, axis in values)
+        )
+        return as_pairs(np.concatenate([padded(x, width, axis).ravel() for x, axis in values]))
+
+    def unpack(self, array: ndarray, given: Any) -> None:
+        self._require_shape(
+            array, array.shape[:-1] == (2,) and not array.shape[1] % self.per_column
+        )
+        width, flat = array.shape[1] // self.per_column, array.sum(0, float)
+        settled = self.metric._reading.raw.reading.width
+        for variable in self.variables:
+            shape = shape_for(variable, width)
+            piece, flat = flat[: math.prod(shape)].reshape(shape), flat[math.prod(shape) :]
+            # A batch that was left out may still have widened the array.
+            piece = piece[tuple(map(slice, shape_for(variable, settled or width)))]
+            variable.assign(piece) if piece.any() or (settled or width) > 1 else variable.reset()
+
+
+class Sketched(Slot):
+    """A sketch as 32-bit words: rows that wait for the host to fold them, and then its tables."""
+
+    def __init__(self, metric: Any, sketch: Sketch) -> None:
+        self.name, self.metric, self.sketch = f"{metric.name}_sketch", metric, sketch
+
+    @staticmethod
+    def room(columns: int) -> int:
+        return max(1 << 16, 256 * columns) // columns * columns
+
+    @classmethod
+    def size_for(cls, columns: int) -> int:
+        return 2 + 3 * cls.room(columns) + 2 * columns * FIELDS * capacity(columns)
+
+    @classmethod
+    def words_of(cls, sketch: Sketch, columns: int) -> ndarray:
+        words = np.zeros(cls.size_for(columns), np.uint32)
+        value, words[1] = sketch.value, columns
+        if value.size:
+            tables = np.full((columns, FIELDS, capacity(columns)), np.nan)
+            tables[:, :, : value.shape[2]] = value
+            words[2 + 3 * cls.room(columns) :] = tables.reshape(-1).view(np.uint32)
+        return words
+
+    @classmethod
+    def read(cls, words: ndarray, sketch: Sketch) -> None:
+        waiting, columns = int(words[0]), int(words[1])
+        room = cls.room(columns)
+        tables = words[2 + 3 * room :].copy().view(np.float64).reshape(columns, FIELDS, -1)
+        sketch.assign(tables) if tables[:, :, :2].any() else sketch.reset()
+        rows = words[2 : 2 + 3 * room].view(np.float32).reshape(3, room)[:, :waiting]
+        cls.add(sketch, *rows.reshape(3, -1, columns))
+
+    @staticmethod
+    def add(sketch: Sketch, scores: ndarray, labels: ndarray, weights: ndarray) -> None:
+        if weights.any():
+            sketch.add(
+                Rows(
+                    scores.copy(),
+                    labels != 0,
+                    None if (weights == 1).all() else weights.astype(float),
+                )
+            )
+
+    @classmethod
+    def folded(cls, words: Any, *rows: Any) -> ndarray:
+        """What a compiled step calls when the buffer is full."""
+        sketch = Sketch("")
+        cls.read(np.asarray(words), sketch)
+        cls.add(sketch, *map(np.asarray, rows))
+        return cls.words_of(sketch, int(np.asarray(words)[1]))
+
+    @property
+    def value(self) -> ndarray:
+        return self.words_of(self.sketch, self.sketch.expected_columns)
+
+    def unpack(self, array: ndarray, given: Any) -> None:
+        is_words = array.dtype == np.uint32 and array.ndim == 1 and len(array) > 1 and array[1]
+        self._require_shape(array, bool(is_words) and len(array) == self.size_for(int(array[1])))
+        self.read(array, self.sketch)
+
+
+def slots(owner: Any, metrics: Sequence[Any]) -> list[Slot]:
+    found: list[Slot] = [Sums(owner, metrics)]
+    for metric in metrics:
+        unsized = [x for x in metric._accumulators if is_open(x)]
+        if unsized and isinstance(unsized[0], Sketch):
+            found.append(Sketched(metric, unsized[0]))
+        elif unsized:
+            found.append(Open(metric, unsized))
+    return found

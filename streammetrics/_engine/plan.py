@@ -1,0 +1,186 @@
+"""Reading: all that the shapes and types of a call decide, worked out once for its signature."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+import numpy as np
+
+from streammetrics._backends import NUMPY, Array, Backend
+from streammetrics._engine import blocks
+from streammetrics._engine.keywords import Weigher
+from streammetrics._engine.recipe import Measure, Recipe, Source
+from streammetrics._inputs.errors import BadValues, InputError
+from streammetrics._inputs.layout import Fit
+from streammetrics._inputs.outline import Outline, outline_of
+from streammetrics._inputs.reading import Reading
+from streammetrics._inputs.rules import FINITE_WEIGHTS, Rule
+from streammetrics._inputs.samples import Samples, all_weights, located
+from streammetrics._state.accumulators import Seen, Settled
+from streammetrics._state.statistics import Statistic
+from streammetrics._state.variable import Variable
+
+
+class Streaming(Protocol):
+    """A built-in metric, as the engine sees it."""
+
+    _reading: Settled
+    _accumulators: list[Variable]
+
+    def _checked_recipe(self, outline: Outline, settled: Reading) -> Recipe: ...
+    def _blame(self, error: InputError) -> ValueError: ...
+
+
+Members = Sequence[tuple[Any, Source]]
+"""Each is `Streaming`."""
+
+
+class Part:
+    """The members that line the same inputs up in the same way, and so share rules and measures."""
+
+    def __init__(self, source: Source, fit: Fit, outline: Outline, weigher: Weigher | None) -> None:
+        self.source, self.fit, self.layout, self.weigher = source, fit, fit.layout, weigher
+        self.size = math.prod(fit.positions)
+        self.is_plain = weigher is None and fit.is_plain(outline)
+        self.rules: list[Rule] = []
+        self.askers: dict[Rule, int] = {}
+        """For each rule, the first member that has it."""
+        self.measures: list[Measure] = []
+        self.needs_items = False
+        self.has_float_weights = outline.weights is not None and outline.weights.is_float
+
+    def join(self, member: int, recipe: Recipe) -> int:
+        """Add a member, and give the position of its measure."""
+        for rule in (*[FINITE_WEIGHTS] * self.has_float_weights, *recipe.rules):
+            if not any(known.implies(rule) for known in self.rules):
+                self.rules = [known for known in self.rules if not rule.implies(known)] + [rule]
+                self.askers[rule] = member
+        if recipe.measure not in self.measures:
+            self.measures.append(recipe.measure)
+            self.needs_items |= recipe.measure.finish is not None
+            self.is_plain &= not self.needs_items
+        return self.measures.index(recipe.measure)
+
+    def inputs(self, xp: Backend, inputs: Sequence[Any]) -> tuple[Any, Any, Any]:
+        if self.weigher is None:
+            y, p, weights = self.source[:3]
+            return inputs[y], inputs[p], inputs[weights]
+        values, weights = self.weigher(xp, inputs)
+        return values, values, weights
+
+    def arranged(self, xp: Backend, inputs: Sequence[Any]) -> list[Array | None]:
+        """Labels, predictions, weights and items, each with the batch's positions as first axes."""
+        fit = self.fit
+        arranged = fit.arrange(xp, *self.inputs(xp, inputs))
+        items = None
+        if self.needs_items:
+            first_axis = (*fit.positions[:1], *[1] * (len(fit.positions) - 1))
+            items = xp.constant(np.arange(math.prod(first_axis), dtype=np.int32), arranged.p)
+            items = xp.broadcast_to(xp.reshape(items, first_axis), fit.positions)
+        return [arranged.y, arranged.p, all_weights(xp, fit, arranged), items]
+
+    def flat(self, xp: Backend, arrays: Sequence[Array | None]) -> list[Array | None]:
+        y, p, weights, items = arrays
+        layout = self.layout
+        return [
+            xp.flat(y, layout.true_rows),
+            xp.flat(p, layout.pred_rows),
+            None if weights is None else xp.flat(weights, layout.by_entry),
+            None if items is None else xp.flat(items, False),
+        ]
+
+    def places(self, block_elements: int) -> list[blocks.Index]:
+        return blocks.cut(self.fit.positions, max(block_elements // max(self.fit.width, 2), 1))
+
+    def measure(self, xp: Backend, arrays: Sequence[Array | None], room: int = 0) -> Statistic:
+        """Of a flat block: whether each rule holds, how many samples count, and each measure.
+
+        On the host a broken rule raises, and a block in which nothing counts gives None.
+        """
+        samples = Samples(xp, self.layout, arrays, room or self.size)
+        if not samples.size:
+            return None
+        if len(self.measures) > 1 and self.layout.pred_rows:
+            samples.xp = xp.remembering()
+        return (
+            samples.check(self.rules),
+            samples.count(),
+            *[f(samples, *options) for f, options, _ in self.measures],
+        )
+
+    def finished(self, xp: Backend, statistic: Statistic) -> Statistic:
+        if statistic is None or not self.needs_items:
+            return statistic
+        found = zip(self.measures, statistic[2:], strict=True)
+        return *statistic[:2], *[m.finish(xp, x, *m.options) if m.finish else x for m, x in found]
+
+    def error(self, members: Members, rule: Rule, inputs: Sequence[Any] | None) -> ValueError:
+        """Located in `inputs`, if these are at hand on the host."""
+        error = (
+            rule.error() if inputs is None else located(rule, self.fit, self.inputs(NUMPY, inputs))
+        )
+        return BadValues(*members[self.askers[rule]][0]._blame(error).args)
+
+
+class Plan:
+    """Holds no metric and no values, so that clones can share it."""
+
+    def __init__(
+        self, xp: Backend, members: Members, inputs: Sequence[Any], settled: Sequence[Reading]
+    ) -> None:
+        self.xp = xp
+        self.parts: list[Part] = []
+        self.routes: list[tuple[int, int, int, Recipe]] = []
+        """For each member that has a batch: its position, its part's, its measure's, its recipe."""
+        self.readings = list(settled)
+        self.loop: Any = None
+        # Values come last, because their weights depend on how the labels are read.
+        for index in sorted(range(len(members)), key=lambda i: members[i][1].values is not None):
+            metric, source = members[index]
+            try:
+                self._route(index, metric, source, inputs)
+            except InputError as error:
+                raise metric._blame(error) from None
+        self.is_small = all(len(part.places(xp.block_elements)) == 1 for part in self.parts)
+
+    def _route(self, index: int, metric: Streaming, source: Source, inputs: Sequence[Any]) -> None:
+        xp, weigher = self.xp, None
+        y, p, weights = inputs[source.y], inputs[source.p], inputs[source.weights]
+        if source.values is not None:
+            weigher = Weigher(xp, source, inputs, self._fit_for(source))
+            p, weights = weigher(xp, inputs)
+            y = p
+        elif y is None or p is None:
+            raise InputError("y_true and y_pred are both needed; received None")
+        outline = outline_of(xp, y, p, weights)
+        if outline.is_empty:
+            return
+        recipe = metric._checked_recipe(outline, self.readings[index])
+        fit = recipe.layout.fit(outline)
+        self.readings[index] = self.readings[index].joined(recipe.reading)
+        known = [(part.source, part.layout) for part in self.parts]
+        if (source, fit.layout) not in known:
+            known.append((source, fit.layout))
+            self.parts.append(Part(source, fit, outline, weigher))
+        position = known.index((source, fit.layout))
+        self.routes.append((index, position, self.parts[position].join(index, recipe), recipe))
+
+    def _fit_for(self, source: Source) -> Fit | None:
+        """How the labels beside a keyword's values are read."""
+        fits = [x.fit for x in self.parts if x.source[:3] == source[:3] and x.weigher is None]
+        agreeing = [fit for fit in fits if source.ignored[0] and fit.layout.ignored]
+        others = [fit for fit in fits if not (source.ignored[0] or fit.layout.ignored)]
+        return next(iter(agreeing + others), None)
+
+    def fold(self, members: Members, statistics: Sequence[Statistic]) -> None:
+        """Add each part's statistic, if it has one, to its members' accumulators."""
+        for index, position, measure, recipe in self.routes:
+            metric, statistic = members[index][0], statistics[position]
+            has_data = statistic is not None and bool(statistic[1])
+            metric._reading.add(Seen(recipe.reading, has_data))
+            if has_data:
+                amounts = statistic[2 + measure]
+                amounts = amounts if recipe.share is None else recipe.share(NUMPY, amounts)
+                for accumulator, amount in zip(metric._accumulators, amounts, strict=True):
+                    if amount is not None:
+                        accumulator.add(amount)

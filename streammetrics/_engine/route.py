@@ -1,0 +1,210 @@
+"""The one way of a batch: read its signature, measure its blocks, and fold the statistics."""
+
+import threading
+from collections import Counter
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, Protocol
+
+from numpy import ndarray
+
+from streammetrics._backends import NUMPY, Backend
+from streammetrics._backends.numpy_types import PLAIN_TYPES
+from streammetrics._engine.blocks import Index, each_block
+from streammetrics._engine.piles import DevicePile, Pile, measured_on_host
+from streammetrics._engine.plan import Members, Part, Plan
+from streammetrics._inputs.convert import Masked, for_metrics
+from streammetrics._inputs.errors import InputError
+from streammetrics._inputs.outline import form_of
+from streammetrics._inputs.reading import Reading
+from streammetrics._state import statistics
+from streammetrics._state.transaction import (
+    atomically,
+    current_transaction,
+    independently,
+    on_rollback,
+)
+
+_MOST_PLANS = 1024
+_MOST_PILES = 32
+
+
+class Owner(Protocol):
+    """A metric or collection whose `update_state` was called."""
+
+    _backlog: "Backlog | None"
+    _cache: dict[Any, Any]
+    _is_compiled: bool
+
+    @property
+    def _members(self) -> Members: ...
+    @property
+    def _input_names(self) -> Sequence[str]: ...
+    def _blame(self, error: InputError) -> ValueError: ...
+    def _leave_out(self, errors: Counter[str]) -> None: ...
+
+
+def update(owner: Owner, inputs: Sequence[Any]) -> None:
+    """Give a batch to all of the owner's members or, if one refuses it, to none."""
+    xp: Backend = NUMPY
+    signature: Any = []
+    for x in inputs:
+        if type(x) is ndarray and x.dtype in PLAIN_TYPES:
+            signature += x.shape, x.dtype
+        elif x is None:
+            signature.append(None)
+        else:
+            xp, inputs, signature = _converted(owner, inputs)
+            break
+    signature, backlog = tuple(signature), owner._backlog
+    may_wait = current_transaction() is None
+    if may_wait and backlog is not None and (pile := backlog.piles.get(signature)) is not None:
+        with backlog.lock:
+            if backlog.piles and pile.take(inputs):
+                return
+            backlog.drain()
+    members = owner._members
+    plan = _plan(owner, members, xp, inputs, signature)
+    if plan.parts and not (may_wait and plan.is_small and _waits(owner, plan, signature, inputs)):
+        atomically(partial(_fold_now, plan, members, inputs))
+
+
+def _converted(owner: Owner, inputs: Sequence[Any]) -> tuple[Backend, list[Any], list[Any]]:
+    try:
+        xp, arrays = for_metrics(inputs, owner._input_names)
+    except InputError as error:
+        raise owner._blame(error) from None
+    signature: list[Any] = []
+    for x in arrays:
+        if type(x) is ndarray and x.dtype.kind != "U":
+            signature += x.shape, x.dtype
+        else:
+            data = x.values if isinstance(x, Masked) else x
+            signature.append(
+                None if x is None else (form_of(xp, x), str(getattr(data, "device", "")))
+            )
+    return xp, arrays, signature
+
+
+def _plan(
+    owner: Owner, members: Members, xp: Backend, inputs: Sequence[Any], signature: Any
+) -> Plan:
+    backlog = owner._backlog
+    if backlog is not None and backlog.piles:
+        readings: Sequence[Reading] = next(reversed(backlog.piles.values())).plan.readings
+    else:
+        readings = [metric._reading.raw.reading for metric, _ in members]
+    key = signature, tuple(readings), owner._is_compiled
+    plan: Plan | None = owner._cache.get(key)
+    if plan is None:
+        plan = Plan(xp, members, inputs, readings)
+        if owner._is_compiled and xp is NUMPY and plan.parts:
+            from streammetrics._engine import compiled
+
+            plan.loop = compiled.Fused(plan, inputs)
+            plan.is_small = all(len(x.places(plan.loop.block_elements)) == 1 for x in plan.parts)
+        if xp is NUMPY:
+            plan.is_small &= not any(part.needs_items for part in plan.parts)
+        else:
+            plan.is_small = True
+        if len(owner._cache) >= _MOST_PLANS:
+            owner._cache.clear()
+        owner._cache[key] = plan
+    return plan
+
+
+def _waits(owner: Owner, plan: Plan, signature: Any, inputs: Sequence[Any]) -> bool:
+    """Start a pile with this batch, unless a compiled loop declines it."""
+    if owner._backlog is None:
+        owner._backlog = Backlog(owner)
+    backlog, kind = owner._backlog, Pile if plan.xp is NUMPY else DevicePile
+    if plan.xp is NUMPY and plan.loop is not None:
+        from streammetrics._engine.compiled import LoopPile
+
+        kind = LoopPile
+    pile = kind(plan, backlog.members)
+    with backlog.lock:
+        if len(backlog.piles) >= _MOST_PILES:
+            backlog.drain()
+        if not pile.take(inputs):
+            return False
+        if not backlog.piles:
+            backlog.attach()
+        backlog.piles[signature] = pile
+        if pile.room < 1:
+            backlog.drain()
+    return True
+
+
+def _fold_now(plan: Plan, members: Members, inputs: Sequence[Any]) -> None:
+    if plan.xp is not NUMPY:
+        pile = DevicePile(plan, members)
+        pile.take(inputs)
+        found, errors = pile.settled()
+        if found is None:
+            raise ValueError(*errors)
+        plan.fold(members, found)
+        return
+    for position, part in enumerate(plan.parts):
+        found = _block_statistics(plan, part, members, inputs)
+        if part.needs_items and (counted := [x for x in found if x is not None]):
+            found = [part.finished(NUMPY, statistics.joined(counted))]
+        # Holding every block's statistic until the end would take memory by the batch.
+        for statistic in found:
+            plan.fold(
+                members, [statistic if i == position else None for i in range(len(plan.parts))]
+            )
+
+
+def _block_statistics(plan: Plan, part: Part, members: Members, inputs: Sequence[Any]) -> Any:
+    arrays = part.arranged(NUMPY, inputs)
+
+    def plain(index: Index) -> Any:
+        block = [x if x is None else x[index] for x in arrays]
+        return measured_on_host(part, members, inputs, block)
+
+    if plan.loop is None:
+        return each_block(NUMPY, plain, part.places(NUMPY.block_elements))
+
+    def fused(index: Index) -> Any:
+        found = plan.loop.block(part, [x if x is None else x[index] for x in arrays])
+        # The plain route says what is wrong, or else has the precision that the loop lacked.
+        return found or plain(index)
+
+    return each_block(NUMPY, fused, part.places(plan.loop.block_elements))
+
+
+class Backlog:
+    """The piles of one owner. Any look at a member's state drains them first."""
+
+    def __init__(self, owner: Owner) -> None:
+        self.members, self.leave_out = owner._members, owner._leave_out
+        self.states = [state for metric, _ in self.members for state in metric._declared]
+        self.piles: dict[Any, Pile] = {}
+        self.lock = threading.RLock()  # Another thread may read a result while this one updates.
+
+    def attach(self) -> None:
+        for state in self.states:
+            if state.backlog not in (None, self):
+                state.backlog.drain()
+            state.backlog = self
+
+    def drain(self) -> None:
+        with self.lock:
+            if self.piles:
+                independently(self._fold)
+
+    def discard(self) -> None:
+        with self.lock:
+            self.piles = {}
+
+    def _fold(self) -> None:
+        piles = self.piles
+        on_rollback(partial(setattr, self, "piles", piles))
+        self.piles = {}
+        for pile in piles.values():
+            found, errors = pile.settled()
+            if found is not None:
+                pile.plan.fold(self.members, found)
+            if errors:
+                self.leave_out(errors)

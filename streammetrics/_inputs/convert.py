@@ -1,0 +1,194 @@
+"""From whatever a user holds to arrays of one library."""
+
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy import ndarray
+
+from streammetrics._backends import NUMPY, Array, Backend, Unreadable, backend_of, unwrapped
+from streammetrics._backends.numpy_types import PLAIN_TYPES, plain, widened
+from streammetrics._inputs.errors import InputError
+
+MISSING_NAME = "\0missing"
+"""Stands for a missing value in a column of text."""
+
+
+class Masked(NamedTuple):
+    """Values of which only some count."""
+
+    values: Array
+    is_kept: Array
+
+
+class Padded(Masked):
+    """By a Keras mask: it covers the leading axes, and its positions leave a loss's divisor too."""
+
+
+def as_numpy(values: Any, argument: str) -> ndarray:
+    """Numbers in one of `PLAIN_TYPES`, or text. A masked array gives its data."""
+    if type(values) is ndarray and values.dtype in PLAIN_TYPES:
+        return values
+    try:
+        xp = backend_of(values := unwrapped(values))
+        array = _from_container(values) if xp is None else xp.to_host(xp.dense(values))
+        if array.dtype in PLAIN_TYPES:
+            return array
+        array = _from_objects(array) if array.dtype.kind in "OTS" else array
+    except Unreadable as error:
+        raise _unreadable(argument, error) from None
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"{argument} must be a rectangular array of numbers; "
+            f"received a {type(values).__name__} that is not ({error})",
+            "Pad ragged rows and fill missing values, and give both weight 0.",
+        ) from None
+    if array.dtype.kind in "cmM" or array.dtype.names:
+        raise InputError(f"{argument} must hold real numbers; received type {array.dtype}")
+    return array if array.dtype.kind == "U" else plain(array)
+
+
+def _unreadable(argument: str, error: Unreadable) -> InputError:
+    return InputError(f"{argument} must be a dense array; received {error.args[0]}", error.args[1])
+
+
+def _from_container(values: Any) -> ndarray:
+    if isinstance(values, Mapping):
+        raise Unreadable(
+            f"a dict with keys {list(values)!r:.80}",
+            "Pass one of its entries, or use MetricCollection.by_output.",
+        )
+    if isinstance(values, tuple) and hasattr(values, "indices") and hasattr(values, "values"):
+        raise Unreadable(
+            "the tuple of values and indices from max() or topk()", "Pass its .indices."
+        )
+    if hasattr(values, "toarray"):
+        raise Unreadable("a sparse matrix", "Pass its toarray().")
+    if isinstance(values, list | tuple) and values and backend_of(unwrapped(values[0])):
+        values = [widened(as_numpy(item, "each item")) for item in values]
+    return np.asarray(values)
+
+
+def _from_objects(array: ndarray) -> ndarray:
+    """Data frames hand over strings, nullable numbers and list columns as Python objects."""
+    items = array.ravel().tolist()
+    kinds = set(map(type, items))
+    missing = {type(None), type(getattr(sys.modules.get("pandas"), "NA", None))}
+    if any(issubclass(kind, str | bytes) for kind in kinds):
+        names = [
+            MISSING_NAME if type(x) in missing or x != x else x.decode() if type(x) is bytes else x
+            for x in items
+        ]
+        if not all(isinstance(name, str) for name in names):
+            raise TypeError("it mixes text and numbers")
+        return np.array(names, str).reshape(array.shape)
+    if array.ndim == 0:
+        raise TypeError(f"it is {items[0]!r:.60}")
+    if kinds & missing:
+        items = [np.nan if type(x) in missing else x for x in items]
+    inferred = np.asarray(items)
+    inferred = inferred if inferred.dtype.kind in "biuf" else np.asarray(items, np.float64)
+    return inferred.reshape(array.shape + inferred.shape[1:])
+
+
+def mask_of(values: Any) -> tuple[Any, type[Masked]] | None:
+    """Which values count, and what kind of mask says so; None if there is no mask."""
+    if (padding := getattr(values, "_keras_mask", None)) is not None:
+        return padding, Padded
+    # Naming np.ma in an isinstance test would import it for everyone.
+    if isinstance(values, ndarray) and hasattr(values, "mask"):
+        return ~np.broadcast_to(values.mask, values.shape), Masked
+    return None
+
+
+def leaves(values: Any) -> Iterator[Any]:
+    """What stands inside dicts, and inside lists and tuples of arrays."""
+    if isinstance(values, Mapping):
+        values = list(values.values())
+    elif not (isinstance(values, list | tuple) and values and _holds_arrays(values[0])):
+        yield unwrapped(values)
+        return
+    for item in values:
+        yield from leaves(item)
+
+
+def _holds_arrays(item: Any) -> bool:
+    return any(hasattr(x, "ndim") and not isinstance(x, np.generic) for x in leaves(item))
+
+
+def placed(xp: Backend, values: Any, like: Array, argument: str, float_type: Any = None) -> Array:
+    """In the library and on the device of `like`. Text stays on the host.
+
+    Floats that come from another library are held to `float_type`, if there is one.
+    """
+    values = unwrapped(values)
+    if xp is NUMPY:
+        return as_numpy(values, argument)
+    if backend_of(values) is xp:
+        try:
+            values = xp.dense(values)
+        except Unreadable as error:
+            raise _unreadable(argument, error) from None
+        return xp.beside(values, like)
+    is_sequence = type(values) in (list, tuple)
+    if is_sequence and any(backend_of(x) is xp for x in leaves(values)):
+        return xp.stack([placed(xp, item, like, argument, float_type) for item in values])
+    array = as_numpy(values, argument)
+    if array.dtype.kind == "U":
+        return array
+    array = array.astype(np.int64) if array.dtype.kind == "u" else widened(array)
+    return xp.constant(array, like, float_type if array.dtype == np.float64 else None)
+
+
+def converted(xp: Backend, values: Any, like: Array, argument: str, float_type: Any = None) -> Any:
+    """`placed`, together with any mask that the values carry."""
+    array = placed(xp, values, like, argument, float_type)
+    if (mask := mask_of(values)) is None:
+        return array
+    is_kept = placed(xp, mask[0], like, f"the mask of {argument}")
+    return mask[1](array, xp.nonzero(xp.widened(is_kept)))
+
+
+def for_metrics(
+    inputs: Sequence[Any], names: Sequence[str], xp: Backend = NUMPY
+) -> tuple[Backend, list[Any]]:
+    """If any input is on an accelerator, all join it there; otherwise all are read as NumPy."""
+    like = None
+    for values in inputs if xp is NUMPY else ():
+        if (found := backend_of(values)) is not None and found.is_on_device(values):
+            xp, like = found, placed(found, values, values, "each input")
+            break
+    arrays = [
+        x if x is None else converted(xp, x, like, n) for x, n in zip(inputs, names, strict=True)
+    ]
+    return xp, arrays if xp is NUMPY else [_detached(xp, x) for x in arrays]
+
+
+def _detached(xp: Backend, values: Any) -> Any:
+    if isinstance(values, Masked):
+        return values._replace(values=_detached(xp, values.values))
+    return values if values is None or isinstance(values, ndarray) else xp.detached(values)
+
+
+def for_user_code(values: Any, argument: str) -> Any:
+    """Array-like input as NumPy that is safe to compute in; anything else as it is."""
+    if isinstance(values, dict):
+        return {key: for_user_code(item, argument) for key, item in values.items()}
+    if isinstance(values, list | tuple):
+        try:
+            array = as_numpy(values, argument)
+        except InputError:
+            return values
+        return values if array.dtype.kind == "U" else for_user_code(array, argument)
+    if not (hasattr(values, "__array__") or backend_of(values := unwrapped(values))):
+        return values
+    array = values if isinstance(values, ndarray) else as_numpy(values, argument)
+    if array.dtype.kind in "iu":
+        fits = array.dtype != np.uint64 or array.max(initial=0) < 1 << 63
+        return array.astype(np.int64, copy=False) if fits else array
+    if array.dtype.kind not in "bfV" or (array.dtype.names and array.dtype not in PLAIN_TYPES):
+        return array
+    if hasattr(array, "mask"):
+        return np.ma.array(widened(np.asarray(array)), mask=array.mask)
+    return widened(array)

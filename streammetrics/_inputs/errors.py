@@ -1,0 +1,54 @@
+"""Errors about input, raised deep in the core and completed by the metric that was called."""
+
+from collections.abc import Mapping
+from types import MappingProxyType
+
+Advice = Mapping[str, str]
+NO_ADVICE: Advice = MappingProxyType({})
+
+# The likely fix for each kind of mistake. A metric that knows a better one overrides it.
+GENERAL_ADVICE = {
+    "shapes": "They may differ only by an axis of length 1, last or at position 1.",
+    "axis": "These shapes would fit with axis=1.",
+    "sparse": "If y_true holds class ids, encode them as one-hot rows.",
+    "dense": "If y_true holds one-hot rows, pass their argmax.",
+    "binary": "One score per sample needs a binary metric or loss.",
+    "logits": "If these are logits, pass from_logits=True.",
+    "labels": "Map the labels to 0 and 1; leave padding out with weight 0 or ignore_class.",
+    "ids": "If such a label marks padding, pass it as ignore_class.",
+    "predicted_ids": "Check num_classes, and pass scores with one column per class.",
+    "multi_label": "If the classes lie along axis 1, pass axis=1. Multi-label data needs a "
+    "binary metric, such as BinaryAccuracy, or a threshold.",
+    "no_label": "Give a padded row weight 0. If the classes lie along axis 1, pass axis=1.",
+    "text": "Map class names to ids first.",
+}
+
+
+class InputError(ValueError):
+    """What is wrong with an argument. `fix` is a sentence, or a key of `GENERAL_ADVICE`."""
+
+    def __init__(self, problem: str, fix: str = "") -> None:
+        super().__init__(problem)
+        self.problem = problem
+        self.fix = fix
+
+    def blame(self, caller: str, advice: Advice = NO_ADVICE) -> ValueError:
+        """The error as the user sees it."""
+        fix = {**GENERAL_ADVICE, **advice}.get(self.fix, self.fix)
+        return ValueError(f"{caller}: {self.problem}. {fix}".rstrip())
+
+
+class BadValues(ValueError):
+    """A batch broke a rule. Unlike an error of shape, this waits if a compiled step meets it."""
+
+
+def twins(*, sparse: str = "", dense: str = "", binary: str = "") -> Advice:
+    """Advice that names the sibling which takes the other kind of input."""
+    advice = {
+        "sparse": sparse and f"For class ids, use {sparse}.",
+        "dense": dense and f"For one-hot rows, use {dense}.",
+        "binary": binary and f"For one score per sample, use {binary}.",
+        "multi_label": binary
+        and f"If the classes lie along axis 1, pass axis=1. For multi-label data, use {binary}.",
+    }
+    return {mistake: fix for mistake, fix in advice.items() if fix}

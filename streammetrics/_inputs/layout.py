@@ -1,0 +1,323 @@
+"""How labels, predictions and weights line up. No value is looked at."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy import ndarray
+
+from streammetrics._backends import Array, Backend, Shape
+from streammetrics._backends.base import both, lined_up
+from streammetrics._inputs.convert import MISSING_NAME, Masked
+from streammetrics._inputs.errors import InputError
+from streammetrics._inputs.outline import Form, Outline, length_of, spare_axis, without
+
+_UNKNOWN_NAME = -(1 << 30)
+
+
+class View(NamedTuple):
+    """Drop axes of length 1, move the class axis last, and add axes of length 1."""
+
+    dropped: tuple[int, ...] = ()
+    class_axis: int = -1
+    added: tuple[int, ...] = ()
+
+    def of(self, xp: Backend, x: Array) -> Array:
+        if self.dropped:
+            x = x[(*(0 if axis in self.dropped else slice(None) for axis in range(x.ndim)), ...)]
+        if self.class_axis != -1:
+            x = xp.moveaxis(x, self.class_axis, -1)
+        if self.added:
+            axes = range(x.ndim + len(self.added))
+            x = x[(*(None if axis in self.added else slice(None) for axis in axes), ...)]
+        return x
+
+
+AS_IT_IS = View()
+
+
+class Layout(NamedTuple):
+    """Which of the two arguments has a class axis ("rows"), and which labels do not count."""
+
+    true_rows: bool = False
+    pred_rows: bool = False
+    axis: int = -1
+    ignored: tuple[int, ...] = ()
+    names: tuple[str, ...] = ()
+    """The name of each class id, for input that is text."""
+    min_classes: int = 2
+    by_entry: bool = False
+    """Whether each entry of a row has a weight of its own."""
+    pads_negative: bool = False
+    """Whether an entry with a negative label is padding."""
+    compares_text: bool = False
+    flattens: bool = False
+    """Whether all axes after the first make one row."""
+
+    def fit(self, outline: Outline) -> "Fit":
+        """Check the shapes and types, and work out the views that line the batch up."""
+        self._require_numbers(outline)
+        y, p = outline.y.shape, outline.p.shape
+        if self.flattens and y == p:
+            y = p = (p[0], math.prod(p[1:]))
+        y_view, p_view, shape = self._views(y, p)
+        positions = shape[:-1] if self.pred_rows else shape
+        weighted = shape if self.by_entry else positions
+        weights = outline.weights
+        return Fit(
+            self,
+            y_view,
+            p_view,
+            positions,
+            shape[-1] if self.pred_rows else length_of(y, self.axis) if self.true_rows else 1,
+            None if weights is None else self._weight_view(weights.shape, weighted, p, p_view),
+            *(
+                weight_view(form.mask_shape, weighted, "a Keras mask") if form.is_padded else None  # type: ignore[arg-type]
+                for form in outline[:2]
+            ),
+        )
+
+    def _require_numbers(self, outline: Outline) -> None:
+        y, p, weights = outline
+        if weights is not None and weights.is_text:
+            raise InputError("sample_weight must hold numbers; received text")
+        if self.compares_text and not self.names:
+            if y.is_text != p.is_text:
+                raise InputError(
+                    "y_true and y_pred must both be text or both be numbers; "
+                    f"received {y.type_name} and {p.type_name}",
+                    "text",
+                )
+            return
+        for argument, form, has_rows in (
+            ("y_true", y, self.true_rows),
+            ("y_pred", p, self.pred_rows),
+        ):
+            if form.is_text and (has_rows or not self.names):
+                raise InputError(f"{argument} must hold numbers; received text", "text")
+
+    def _views(self, y: Shape, p: Shape) -> tuple[View, View, Shape]:
+        """The views of labels and predictions, and the shape that the predictions then have."""
+        if self.pred_rows and not self.true_rows:
+            axis = self._class_axis(p, "y_pred")
+            shape = (*without(p, axis), p[axis])
+            return self._ids_beside(y, p, axis, "y_true"), View(class_axis=axis), shape
+        if self.true_rows and not self.pred_rows:
+            axis = self._class_axis(y, "y_true")
+            return View(class_axis=axis), self._ids_beside(p, y, axis, "y_pred"), without(y, axis)
+        y_view, p_view, shape = self._same_shape(y, p)
+        if not self.pred_rows and (self.axis == -1 or y != p):
+            return y_view, p_view, shape
+        axis = self._class_axis(shape, "y_pred")
+        views = (view._replace(class_axis=axis) for view in (y_view, p_view))
+        return *views, (*without(shape, axis), shape[axis])  # type: ignore[return-value]
+
+    def _same_shape(self, y: Shape, p: Shape) -> tuple[View, View, Shape]:
+        if y == p:
+            return AS_IT_IS, AS_IT_IS, p
+        longer, shorter = (y, p) if len(y) > len(p) else (p, y)
+        spare = spare_axis(longer, shorter)
+        if spare is None or (self.pred_rows and spare != len(shorter)):
+            holds_ids = len(p) > 0 and y in (p[:-1], (*p[:-1], 1), without(p, self.axis % len(p)))
+            fix = "sparse" if holds_ids and self.pred_rows else "shapes"
+            raise InputError(
+                f"y_true and y_pred must have the same shape; received {y} and {p}", fix
+            )
+        if len(shorter) == 1:  # As in Keras, (N, 1) wins over (N,).
+            views, shape = (AS_IT_IS, View(added=(spare,))), longer
+        else:
+            views, shape = (View((spare,)), AS_IT_IS), shorter
+        return *(views if longer is y else views[::-1]), shape
+
+    def _class_axis(self, shape: Shape, argument: str) -> int:
+        least = self.min_classes if self.pred_rows or self.true_rows else 1
+        if length_of(shape, self.axis) < least:
+            raise InputError(
+                f"{argument} must have at least {least} {'classes' if least > 1 else 'entry'} "
+                f"on axis {self.axis}; received shape {shape}",
+                "binary" if least > 1 else "",
+            )
+        return -1 if len(shape) == 1 or self.axis == len(shape) - 1 else self.axis
+
+    def _ids_beside(self, ids: Shape, rows: Shape, axis: int, argument: str) -> View:
+        wanted = without(rows, axis)
+        if ids == wanted:
+            return AS_IT_IS
+        if (spare := spare_axis(ids, wanted, axis)) is not None:
+            return View((spare,))
+        fits_first = len(rows) > 2 and ids in (without(rows, 1), (rows[0], 1, *rows[2:]))
+        twin = "dense" if len(rows) > 1 else "binary"
+        raise InputError(
+            f"{argument} must hold one class id per row of scores, so shape {wanted}; "
+            f"received shape {ids} beside {rows}",
+            twin if ids == rows else "axis" if fits_first else "shapes",
+        )
+
+    def _weight_view(self, given: Shape, wanted: Shape, p: Shape, p_view: View) -> View:
+        if p_view.class_axis != -1 and len(given) == len(p):
+            if self.by_entry or not self.pred_rows:
+                moved = (*without(given, self.axis), given[self.axis])
+                return weight_view(moved, wanted)._replace(class_axis=p_view.class_axis)
+            if given[self.axis] == 1:
+                weight_view(without(given, self.axis), wanted)
+                return View((self.axis % len(p),))
+        return weight_view(given, wanted)
+
+
+def with_score_rows(layout: Layout, outline: Outline, splits_rows: bool = False) -> Layout:
+    """Rows of scores, beside class ids or label rows as the shapes tell.
+
+    With `splits_rows`, weights, masks and ignored labels may single out entries of a row.
+    """
+    true_rows = outline.y.shape == outline.p.shape
+    has_entries = outline.singles_out_entries(layout.axis) or bool(true_rows and layout.ignored)
+    return layout._replace(
+        true_rows=true_rows, pred_rows=True, by_entry=splits_rows and has_entries
+    )
+
+
+def labelled(layout: Layout, settings: Mapping[str, Any]) -> Layout:
+    """With the `axis`, `ignore_class` and `class_names` of a metric or loss."""
+    ignored, names = ignored_ids(settings)
+    return layout._replace(axis=settings.get("axis", -1), ignored=ignored, names=names)
+
+
+def ignored_ids(settings: Mapping[str, Any]) -> tuple[tuple[int, ...], tuple[str, ...]]:
+    """And the name of each id. An ignored name that is no class gets an id after the classes."""
+    given = settings.get("ignore_class")
+    labels = given if isinstance(given, list) else [] if given is None else [given]
+    names = list(settings.get("class_names") or ())
+    if not names and any(isinstance(label, str) for label in labels):
+        raise InputError(f"ignore_class can hold names only beside class_names; received {given!r}")
+    names += [label for label in labels if isinstance(label, str) and label not in names]
+    return tuple(names.index(x) if isinstance(x, str) else x for x in labels), tuple(names)
+
+
+def weight_view(given: Shape, wanted: Shape, argument: str = "sample_weight") -> View:
+    """Lines weights up with the leading axes of `wanted`, so that they broadcast to it."""
+    extra = len(given) - len(wanted)
+    candidates = [
+        View(tuple(range(len(wanted), len(given))), -1, tuple(range(len(given), len(wanted))))
+    ]
+    if extra == 1 and len(given) > 2:
+        candidates.append(View((1,)))
+    if extra == -1 and len(wanted) > 2 and wanted[1] == 1:
+        candidates.append(View(added=(1,)))
+    for view in candidates:
+        shape = [length for axis, length in enumerate(given) if axis not in view.dropped]
+        for axis in view.added:
+            shape.insert(axis, 1)
+        if all(given[axis] == 1 for axis in view.dropped) and all(
+            length in (1, full) for length, full in zip(shape, wanted, strict=True)
+        ):
+            return view
+    raise InputError(
+        f"{argument} must be a scalar or match the leading axes of the samples, "
+        f"of shape {wanted}; received shape {given}",
+        "Pass one weight per row or per position.",
+    )
+
+
+class Arranged(NamedTuple):
+    """Any class axis is last. Weights and masks have an axis for each axis of the samples."""
+
+    y: Array
+    p: Array
+    weights: Array | None
+    is_real: Array | None = None
+    """False where a Keras mask marks padding."""
+
+
+class Fit(NamedTuple):
+    """A layout, for batches of one outline."""
+
+    layout: Layout
+    y_view: View
+    p_view: View
+    positions: Shape
+    width: int
+    weight_view: View | None
+    y_padding_view: View | None
+    p_padding_view: View | None
+
+    @property
+    def weighted_shape(self) -> Shape:
+        return (*self.positions, self.width) if self.layout.by_entry else self.positions
+
+    def arrange(self, xp: Backend, y: Any, p: Any, weights: Any) -> Arranged:
+        layout = self.layout
+        is_kept = is_real = None
+        if self.weight_view is not None:
+            if isinstance(weights, Masked):
+                weights = product(xp, weights.values, weights.is_kept)
+            weights = self.weight_view.of(xp, weights)
+        for x, view, padding, has_rows in (
+            (y, self.y_view, self.y_padding_view, layout.true_rows),
+            (p, self.p_view, self.p_padding_view, layout.pred_rows),
+        ):
+            if padding is not None:
+                is_real = both(is_real, padding.of(xp, x.is_kept))
+            elif isinstance(x, Masked):
+                mask = self._viewed(xp, x.is_kept, view)
+                is_kept = both(is_kept, ~xp.any(~mask, -1) if has_rows > layout.by_entry else mask)
+        y, p = self._as_numbers(xp, *(x.values if isinstance(x, Masked) else x for x in (y, p)))
+        y, p = self._viewed(xp, y, self.y_view), self._viewed(xp, p, self.p_view)
+        if is_kept is not None:
+            weights = is_kept if weights is None else product(xp, weights, is_kept)
+        return Arranged(y, p, weights, is_real)
+
+    def _viewed(self, xp: Backend, x: Array, view: View) -> Array:
+        return xp.reshape(x, (x.shape[0], -1)) if self.layout.flattens else view.of(xp, x)
+
+    def _as_numbers(self, xp: Backend, y: Array, p: Array) -> tuple[Array, Array]:
+        is_text = [isinstance(x, ndarray) and x.dtype.kind == "U" for x in (y, p)]
+        if not any(is_text):
+            return y, p
+        if not self.layout.names:
+            return _compared(y, p)
+        like = y if is_text[1] else p
+        y, p = (
+            xp.constant(_ids_of(x, self.layout.names), like) if text else x
+            for x, text in zip((y, p), is_text, strict=True)
+        )
+        return y, p
+
+    def is_plain(self, outline: Outline) -> bool:
+        """Whether arranging would leave the same numbers in the same order."""
+        forms: list[Form] = [form for form in outline if form is not None]
+        return (
+            all(form.mask_shape is None and not form.is_text for form in forms)
+            and self.y_view.class_axis == self.p_view.class_axis == -1
+            and (
+                outline.weights is None
+                or math.prod(outline.weights.shape) == math.prod(self.weighted_shape)
+            )
+        )
+
+
+def product(xp: Backend, a: Array | None, b: Array | None) -> Array:
+    """Two weights or masks as one. None stands for 1."""
+    if a is None or b is None:
+        return b if a is None else a
+    a, b = lined_up(a, b)
+    if xp.is_bool(a) and xp.is_bool(b):
+        return a & b
+    a, b = (x if xp.is_bool(x) else xp.widened(x) for x in (a, b))
+    dtype = a.dtype if xp.is_float(a) and not xp.is_float(b) else xp.widest(a)
+    return xp.cast(a, dtype) * xp.cast(b, dtype)
+
+
+def _ids_of(text: ndarray, names: tuple[str, ...]) -> ndarray:
+    """An unknown name gets an id that no rule allows, since at weight 0 it is no error."""
+    order = np.argsort(names)
+    ascending = np.array(names)[order]
+    places = ascending.searchsorted(text).clip(max=len(names) - 1)
+    return np.asarray(np.where(ascending[places] == text, order[places], _UNKNOWN_NAME))
+
+
+def _compared(y: ndarray, p: ndarray) -> tuple[ndarray, ndarray]:
+    """Numbers that are equal where the texts are, and NaN where one is missing."""
+    codes = np.unique(np.append(y, p), return_inverse=True)[1].astype(float)
+    codes[np.append(y, p) == MISSING_NAME] = np.nan
+    return codes[: y.size].reshape(y.shape), codes[y.size :].reshape(p.shape)

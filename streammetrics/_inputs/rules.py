@@ -1,0 +1,177 @@
+"""What the values in a batch must be, and how to say that they are not."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy import ndarray
+
+from streammetrics._backends import Array, Backend
+from streammetrics._backends.base import Bounds
+from streammetrics._inputs.convert import MISSING_NAME
+from streammetrics._inputs.errors import InputError
+
+# How far a probability may stray outside [0, 1] through rounding.
+ROUNDING = 1e-5
+_LARGEST = float(np.finfo(np.float32).max)
+
+
+class Rule(NamedTuple):
+    """Bounds on an argument, or on a quantity `of(xp, y, p)` that is worked out for each sample."""
+
+    argument: str
+    expected: str
+    fix: str
+    bounds: Bounds
+    of: Callable[[Backend, Array, Array], Array] | None = None
+    found: str = "offending value{s} ({values})"
+    provided: "Rule | None" = None
+    """It applies only to a batch that keeps this other rule."""
+
+    def values(self, xp: Backend, y: Array, p: Array, weights: Array | None) -> Array:
+        if self.of is not None:
+            return self.of(xp, y, p)
+        return (
+            weights if self.argument == "sample_weight" else y if self.argument == "y_true" else p
+        )
+
+    def holds(self, xp: Backend, y: Array, p: Array, weights: Array | None) -> Array | bool:
+        """For all samples that count. A bool if the values can be read at once."""
+        values = self.values(xp, y, p, weights)
+        holds = xp.within(values, self.bounds, None if values is weights else weights)
+        if self.provided is None or holds is True:
+            return holds
+        applies = self.provided.holds(xp, y, p, weights)
+        return holds or not applies if isinstance(applies, bool) else holds | ~applies
+
+    def implies(self, other: "Rule") -> bool:
+        a, b = self.bounds, other.bounds
+        is_same_quantity = (self.argument, self.of, self.provided) == (
+            other.argument,
+            other.of,
+            None,
+        )
+        is_stricter = a.whole >= b.whole and a.allows_nan <= b.allows_nan
+        return is_same_quantity and is_stricter and b.low <= a.low and a.high <= b.high
+
+    def error(self) -> InputError:
+        """Where the values are gone, or were never on the host."""
+        has_nan = self.bounds.allows_nan or self.of or "NaN" in self.expected
+        problem = f"{self.argument} must {self.expected}{'' if has_nan else ', and not be NaN'}"
+        return InputError(problem, self.fix)
+
+    def located(self, values: ndarray, is_broken: ndarray) -> InputError:
+        """Say how many values break the rule, which, and where the first is."""
+        values, rule = np.broadcast_to(values, is_broken.shape), self
+        if values.dtype.kind == "U":
+            rule = self._replace(expected="hold names from class_names", fix="")
+        elif self.argument in NOT_NAN and not self.bounds.allows_nan and self.of is None:
+            is_nan = is_broken & np.isnan(values)
+            rule, is_broken = (
+                (NOT_NAN[self.argument], is_nan) if is_nan.any() else (self, is_broken)
+            )
+        if not (count := int(is_broken.sum())):
+            return self.error()
+        first = [int(index) for index in np.unravel_index(is_broken.argmax(), is_broken.shape)]
+        distinct = np.unique(values[is_broken][:1000])
+        listed = ", ".join(map(_shown, distinct[:5])) + (", ..." if len(distinct) > 5 else "")
+        return InputError(
+            f"{rule.argument} must {rule.expected}; received {count} "
+            + rule.found.format(s="s" * (count != 1), values=listed)
+            + f", the first at index {first[0] if len(first) == 1 else tuple(first)}",
+            rule.fix,
+        )
+
+
+def _shown(value: np.generic) -> str:
+    if not isinstance(value, str):
+        return str(value)
+    return "a missing value" if value == MISSING_NAME else f"{str(value)!r:.60}"
+
+
+class BrokenRule(Exception):
+    """Raised from one block. The argument is the rule."""
+
+
+def class_ids(classes: int, argument: str = "y_true") -> Rule:
+    fix = "ids" if argument == "y_true" else "predicted_ids"
+    expected = f"hold whole class ids from 0 to {classes - 1}"
+    return Rule(argument, expected, fix, Bounds(0, classes - 1, whole=True))
+
+
+_NAN_FIX = "Look for what produced it, or give those positions weight 0."
+_UNIT = Bounds(-ROUNDING, 1 + ROUNDING)
+_UNIT_OR_NAN = _UNIT._replace(allows_nan=True)
+
+FINITE_WEIGHTS = Rule(
+    "sample_weight",
+    "be finite (not NaN, and within 3e38)",
+    "Weight 0 leaves a sample out.",
+    Bounds(-_LARGEST, _LARGEST),
+)
+NOT_NAN = {name: Rule(name, "not hold NaN", _NAN_FIX, Bounds()) for name in ("y_true", "y_pred")}
+ANY_SCORES = NOT_NAN["y_pred"]
+BINARY_LABELS = Rule("y_true", "hold only 0 and 1", "labels", Bounds(0, 1, whole=True))
+SOFT_LABELS = Rule("y_true", "lie in [0, 1]", "labels", _UNIT_OR_NAN)
+NOISY_LABELS = Rule("y_true", "lie within 0.5 of [0, 1]", "labels", Bounds(-0.5, 1.5, False, True))
+PROBABILITIES = Rule("y_pred", "lie in [0, 1]", "logits", _UNIT)
+PROBABILITIES_OR_NAN = Rule("y_pred", "lie in [0, 1]", "logits", _UNIT_OR_NAN)
+NOT_NEGATIVE = Rule("y_pred", "not be negative", "logits", Bounds(-ROUNDING, allows_nan=True))
+EXACT_INTEGERS = Rule(
+    "y_pred",
+    "hold integers within 2^53, which float64 can tell apart",
+    "Subtract the smallest, or pass their ranks.",
+    Bounds(-(2**53), 2**53),
+)
+
+
+def _ones_in_row(xp: Backend, y: Array, p: Array) -> Array:
+    return xp.row_count(y == 1)
+
+
+def _positives_in_row(xp: Backend, y: Array, p: Array) -> Array:
+    return xp.row_count(y > 0)
+
+
+def _row_total(xp: Backend, y: Array, p: Array) -> Array:
+    return xp.row_sum(xp.floats(y))
+
+
+ONE_CLASS = Rule(
+    "y_true",
+    "mark one class per row",
+    "multi_label",
+    Bounds(0, 1),
+    _ones_in_row,
+    "row{s} with {values} ones",
+)
+SOME_CLASS = Rule(
+    "y_true",
+    "mark a class in each row",
+    "no_label",
+    Bounds(1, math.inf),
+    _positives_in_row,
+    "row{s} without a positive entry",
+)
+BEST_LABEL = (NOT_NAN["y_true"], ONE_CLASS, SOME_CLASS)
+"""For label rows whose maximum is taken."""
+ONE_HOT = (
+    Rule(
+        "y_true",
+        "have one-hot rows, since it has the shape of the scores",
+        "If its last axis holds class ids, flatten both arrays.",
+        Bounds(0, 1),
+    ),
+    ONE_CLASS,
+    SOME_CLASS,
+    Rule(
+        "y_true",
+        "have one-hot rows",
+        "multi_label",
+        Bounds(0.99, 1.01),
+        _row_total,
+        "row{s} with a sum of {values}",
+    ),
+)
+"""For label rows that could be mistaken for something else."""

@@ -1,0 +1,137 @@
+"""The small accumulators. A plain sum is a `Variable`; tables and sketches have their own files."""
+
+import math
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy import ndarray
+
+from streammetrics._backends import Array, Backend
+from streammetrics._formulas.moments import Moments
+from streammetrics._inputs.reading import Reading, require_same_width
+from streammetrics._state.variable import Variable
+
+
+class PerOutput(Variable):
+    """A sum for each output. The first batch tells how many there are, and a number is one."""
+
+    def __init__(self, name: str, outputs: int | None = None) -> None:
+        super().__init__(name, (outputs,))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (max(np.size(self.raw), self.declared_shape[0] or 1),)
+
+    def step(self, xp: Backend, high: Array, low: Array, amount: Any) -> Array:
+        return xp.zeros_like(high) + xp.reshape(xp.constant(0, high) + amount, (-1,))
+
+    def _combine(self, mine: Any, theirs: Any) -> Any:
+        return mine + theirs
+
+
+class Largest(NamedTuple):
+    """The statistic of an `Extreme`. For a minimum it is that of the negated values."""
+
+    value: Array
+
+
+class Extreme(Variable):
+    """A NaN carries through."""
+
+    def __init__(self, name: str, sign: int) -> None:
+        super().__init__(name, (), -sign * math.inf, aggregation="max" if sign > 0 else "min")
+        self.sign = sign
+
+    def add(self, amount: Largest) -> None:
+        self.set(float(self._combine(self.raw, self.sign * amount.value)))
+
+    def is_replaced(self) -> bool:
+        return True
+
+    def step(self, xp: Backend, high: Array, low: Array, amount: Largest) -> Array:
+        return self.sign * xp.maximum(self.sign * high, xp.cast(amount.value, high.dtype))
+
+
+class RunningMoments(Variable):
+    """As an array it has shape (8, columns): the fields of `Moments`."""
+
+    def __init__(self, name: str, columns: int | None = None) -> None:
+        super().__init__(name, (8, columns), None)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return 8, self.declared_shape[1] or (0 if self.raw is None else np.size(self.raw.x))
+
+    @property
+    def value(self) -> ndarray:
+        if self.raw is None:
+            return np.zeros(self.shape)
+        return np.array(np.broadcast_arrays(*self.raw), float).reshape(self.shape)
+
+    def assign(self, value: Any) -> Self:
+        array = np.array(value, float).reshape(8, -1)
+        self.set(Moments(*array) if array.any() else None)
+        return self
+
+    def add(self, amount: Moments) -> None:
+        self.set(self._combine(self.raw, amount))
+
+    def is_replaced(self) -> ndarray:
+        return np.array([[field.endswith("centre")] for field in Moments._fields])
+
+    def step(self, xp: Backend, high: Array, low: Array, amount: Moments) -> Array:
+        zeros = xp.zeros_like(high[0])
+        amount = Moments(*(zeros + xp.reshape(zeros[0] + field, (-1,)) for field in amount))
+        return xp.stack(Moments(*high).step(xp, amount, (low[1], low[2])))
+
+    def _combine(self, mine: Moments | None, theirs: Moments) -> Moments:
+        theirs = Moments(*np.array(np.broadcast_arrays(*theirs), float).reshape(8, -1))
+        if mine is None:
+            return theirs
+        require_same_width(np.size(mine.x), np.size(theirs.x))
+        return Moments.joined([mine, theirs])
+
+
+class Seen(NamedTuple):
+    reading: Reading = Reading()
+    has_data: bool = False
+
+
+class Settled(Variable):
+    """How a stream is read, and whether any sample has counted. A reset keeps only the choice."""
+
+    def __init__(self) -> None:
+        super().__init__("reading", (5,), Seen())
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (5,)
+
+    @property
+    def value(self) -> ndarray:
+        return np.array([*self.raw.reading, self.raw.has_data], float)
+
+    def assign(self, value: Any) -> Self:
+        *reading, has_data = map(int, np.broadcast_to(value, 5))
+        self.set(Seen(Reading(*reading), bool(has_data)))
+        return self
+
+    def reset(self) -> None:
+        choice = self.raw.reading.choice
+        self.set(Seen(Reading(choice=choice)) if choice else self.initial)
+
+    def add(self, amount: Seen) -> None:
+        if amount != self.raw:
+            self.set(self._combine(self.raw, amount))
+
+    def is_replaced(self) -> bool:
+        return True
+
+    def step(self, xp: Backend, high: Array, low: Array, amount: tuple[Reading, Array]) -> Array:
+        reading, counted = amount
+        is_last = np.arange(5) == 4
+        return xp.maximum(high, xp.where(is_last, counted > 0, np.float32([*reading, 0])))
+
+    def _combine(self, mine: Seen, theirs: Seen) -> Seen:
+        joined = Seen(mine.reading.joined(theirs.reading), mine.has_data or theirs.has_data)
+        return theirs if joined == theirs else joined  # So that many parts share one value.

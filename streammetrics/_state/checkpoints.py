@@ -1,0 +1,111 @@
+"""The form of `state_dict()`, and the migration of older forms.
+
+Tools such as `torch.distributed.checkpoint` load into the keys of a fresh object, so the keys do
+not depend on the data: the whole state is one string.
+"""
+
+import json
+import zlib
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from streammetrics._inputs.errors import InputError
+from streammetrics._inputs.reading import CHOICES, ELEMENTS, ROWS, Reading
+from streammetrics._state.sketch import migrate_format_1
+from streammetrics._state.storage import decode_array, encode_array
+
+FORMAT_VERSION = 2
+EVERY_WORKER = "all"
+
+
+def sealed(contents: Mapping[str, Any]) -> str:
+    text = json.dumps(contents, separators=(",", ":"), allow_nan=False)
+    return f"{zlib.crc32(text.encode()):08x}{text}"
+
+
+def opened(state: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
+    """The worker that wrote a checkpoint of any version, and what it wrote, in today's form."""
+    version = state["format_version"]
+    if type(version) is not int or version < 1:
+        raise ValueError(f"its format version is {version!r}")
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"the state has format version {version}; this release reads {FORMAT_VERSION}",
+            "Upgrade streammetrics.",
+        )
+    if version == 1:
+        return EVERY_WORKER, {"dump": _marked(state["state"]), "is_shared": True}
+    ((worker, text),) = state["state"].items()
+    if int(text[:8], 16) != zlib.crc32(text[8:].encode()):
+        raise ValueError("it fails its checksum")
+    return worker, json.loads(text[8:])
+
+
+def _marked(node: Any) -> Any:
+    """Each metric in a state of format 1, marked for `upgraded` to find when it is loaded."""
+    if isinstance(node, list):
+        return [_marked(item) for item in node]
+    if not isinstance(node, Mapping):
+        return node
+    marks = {"is_format_1": True} if isinstance(node.get("variables"), list) else {}
+    return {key: _marked(item) for key, item in node.items()} | marks
+
+
+def upgraded(variables: list[list[Any]], names: list[str], has_sketch: bool) -> list[list[Any]]:
+    """A built-in metric's variables of format 1, as those called `names` today.
+
+    Format 1 had no reading, kept a width beside per-class counts, held the metric that a string
+    had chosen as a part of its own, and bucketed a curve's scores by their bits.
+    """
+    own = names[: names.index("reading")]
+    old, reading = dict(variables[: len(own)]), Reading()
+    if "choice" in old:
+        chosen = old.pop("choice")
+        old = (
+            dict(chosen[1]["variables"])
+            if chosen
+            else dict.fromkeys(own, encode_array(np.zeros(())))
+        )
+        reading, variables = Reading(choice=CHOICES.index(chosen[0]) + 1 if chosen else 0), []
+    others = variables[len(own) :]
+    if others and others[0][0] == "width":
+        width = int(decode_array(others.pop(0)[1]))
+        has_ids = (
+            not width
+            and decode_array(old["true_positives"]).any()
+            | decode_array(old["false_positives"]).any()
+        )
+        reading = Reading(ELEMENTS if has_ids else 0, width)
+    arrays = {name: decode_array(stored) for name, stored in old.items()}
+    if has_sketch:
+        arrays["histogram"] = migrate_format_1(arrays["histogram"])
+    if "moments" in arrays and (columns := arrays["moments"].shape[1]):
+        reading = Reading(ELEMENTS if columns == 1 else ROWS, columns)
+    elif "moments" in arrays and arrays.get("count"):
+        reading = Reading(ROWS)
+    elif "histogram" in arrays and len(arrays["histogram"]) > 1:
+        reading = Reading(width=len(arrays["histogram"]))
+    has_data = any(np.nan_to_num(x, nan=1, posinf=0, neginf=0).any() for x in arrays.values())
+    arrays["reading"] = np.array([*reading, has_data], float)
+    return [[name, encode_array(array)] for name, array in arrays.items()] + others
+
+
+def as_far_as_stored(config: Any, stored: Any, is_member: bool = False) -> Any:
+    """Today's configuration, as format 1 would have had it.
+
+    That lacks newer arguments, and a string in a collection took none from the other members.
+    """
+    if isinstance(config, list) and isinstance(stored, list) and len(config) == len(stored):
+        return [as_far_as_stored(a, b, is_member) for a, b in zip(config, stored, strict=True)]
+    if not (isinstance(config, dict) and isinstance(stored, dict)):
+        return config
+    defaults = {"ignore_class": None, "axis": -1} if is_member else {}
+    return {
+        key: stored[key]
+        if key in defaults and stored[key] == defaults[key]
+        else as_far_as_stored(value, stored[key], is_member or key == "metrics")
+        for key, value in config.items()
+        if key in stored
+    }

@@ -1,0 +1,145 @@
+"""The Dice score of segmentation masks."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from attrs import field
+from numpy import ndarray
+
+from streammetrics._backends import Backend
+from streammetrics._config.fields import configured
+from streammetrics._config.options import Ignored, Names
+from streammetrics._engine.hosted import reads_state
+from streammetrics._engine.recipe import Measure, Recipe
+from streammetrics._formulas import agreement, outcomes
+from streammetrics._formulas.outcomes import Classes
+from streammetrics._formulas.thresholds import Cuts
+from streammetrics._inputs.errors import InputError
+from streammetrics._inputs.outline import Outline
+from streammetrics._inputs.reading import ELEMENTS, Reading, by_shape
+from streammetrics._inputs.rules import BINARY_LABELS
+from streammetrics._inputs.samples import Samples
+from streammetrics._state.statistics import dense
+from streammetrics._state.table import Table, padded
+from streammetrics._state.variable import Variable
+from streammetrics.metrics.counting import single_label
+from streammetrics.metrics.streaming import StreamingMetric, require_class_names
+
+
+def _overlaps(samples: Samples, classes: Classes, images: int, scored: tuple[bool, ...]) -> Any:
+    """For each image and class the weight of hits, labels and predictions; and each image's size."""
+    actual, predicted = classes.of(samples)
+    xp, count = samples.xp, len(scored)
+    first = xp.cast(samples.items, actual.dtype) * count
+    is_kept = None if samples.weights is None else xp.nonzero(samples.weights)
+    return (
+        samples.table(first + actual, images * count, actual == predicted),
+        samples.table(first + actual, images * count),
+        samples.table(first + predicted, images * count),
+        samples.changed(samples.y, samples.p, is_kept).table(samples.items, images),
+    )
+
+
+def _by_image(
+    xp: Backend, found: Any, classes: Classes, images: int, scored: tuple[bool, ...]
+) -> Any:
+    """The total and weight of the images' scores, and the same for each class."""
+    hits, actual, predicted = (
+        xp.wide(dense(x, images * len(scored))).reshape(images, -1) for x in found[:3]
+    )
+    weights = xp.ratio(actual.sum(1), xp.wide(dense(found[3], images)))
+    is_present = (actual + predicted != 0) & np.array([scored])
+    scores = xp.where(is_present, xp.ratio(2 * hits, actual + predicted), 0.0)
+    means, shown = (
+        xp.ratio(scores.sum(1), xp.wide(is_present.sum(1))),
+        slice(-(classes.count or 1), None),
+    )
+    by_class = [(x * weights[:, None]).sum(0)[shown] for x in (scores, is_present)]
+    return (means * weights).sum(), (is_present.any(1) * weights).sum(), *by_class
+
+
+@configured
+class DiceScore(StreamingMetric):
+    """Twice the overlap of labels and predictions, over their sum: the mean over the classes.
+
+    Args:
+        num_classes: Without it, arrays of one shape are binary masks, of which the foreground is
+            scored. With it they are class ids or one-hot rows. Class ids beside rows of scores
+            need none.
+        per_image: Score each item of the first axis on its own, and average those that have a
+            class in their labels or predictions. By default all pixels are pooled.
+        threshold: For the scores of a binary mask.
+
+    >>> DiceScore()([1, 1, 0], [0.9, 0.2, 0.1])
+    0.6667
+    >>> DiceScore(per_image=True)([[1, 1], [1, 0], [0, 0]], [[1, 1], [0, 0], [0, 0]])
+    0.5
+    """
+
+    direction = "max"
+    _is_rate = True
+    _advice = {"labels": "Map the mask to 0 and 1, or for class ids pass num_classes."}
+
+    num_classes: int | None = None
+    per_image: bool = False
+    name: str = "dice_score"
+    dtype: str | None = None
+    threshold: float = field(default=0.5, kw_only=True)
+    from_logits: bool = field(default=False, kw_only=True)
+    ignore_class: Ignored | None = field(default=None, kw_only=True)
+    class_names: Names | None = field(default=None, kw_only=True)
+    axis: int = field(default=-1, kw_only=True)
+
+    def _state(self) -> Sequence[Variable]:
+        require_class_names(self.class_names, self.num_classes)  # type: ignore[arg-type]
+        if self.per_image:
+            by_class = (Table(name, (self.num_classes,)) for name in ("class_total", "class_count"))
+            return Variable("total"), Variable("count"), *by_class
+        names = "true_positives", "false_positives", "false_negatives"
+        return [Table(name, (self.num_classes,)) for name in names]
+
+    def _recipe(self, outline: Outline, settled: Reading) -> Recipe:
+        count = self.num_classes or (len(self.class_names or ()) if outline.p.is_text else 0)
+        reading = by_shape(outline, settled, self.axis, count or 1)
+        cuts = Cuts((self.threshold,), self.from_logits, outline.p.type_name)
+        if is_binary := reading.kind == ELEMENTS and count < 2:
+            layout, classes = self._elements, Classes(None, cuts)
+            rules: Any = BINARY_LABELS, cuts.rule
+        else:
+            found = single_label(
+                self._layout, outline, reading, count or None, cuts, self.from_logits
+            )
+            layout, rules, classes = found
+        reading = reading._replace(width=classes.count or 1)
+        if not self.per_image and is_binary:
+            measure = Measure(outcomes.at_thresholds, (cuts, None, False))
+            return Recipe(layout, rules, measure, reading, lambda xp, counts: counts[:3])
+        if not self.per_image:
+            return Recipe(layout, rules, Measure(outcomes.pair_outcomes, (classes,)), reading)
+        positions = layout.fit(outline).positions
+        if not positions:
+            raise InputError(f"per_image needs an axis of images; received shape {outline.p.shape}")
+        scored = (
+            (False, True)
+            if is_binary
+            else tuple(i not in layout.ignored for i in range(reading.width))
+        )
+        return Recipe(
+            layout, rules, Measure(_overlaps, (classes, positions[0], scored), _by_image), reading
+        )
+
+    @reads_state
+    def per_class(self) -> ndarray:
+        """The score of each class, over the images that have it; NaN if it is ignored or absent."""
+        width = self._reading.raw.reading.width
+        sums = [padded(x.value, width) for x in self._accumulators if isinstance(x, Table)]
+        if self.per_image:
+            return np.asarray(agreement.ratio(*sums, np.nan))  # type: ignore[call-arg]
+        is_defined = agreement.is_defined(*sums, self._layout.ignored if width > 1 else ())  # type: ignore[call-arg, arg-type]
+        return np.where(is_defined, agreement.ratio(*agreement.FBeta()(*sums)), np.nan)
+
+    def result(self) -> float:
+        if self.per_image:
+            return float(agreement.ratio(*(x.raw for x in self._accumulators[:2])))
+        return agreement.mean_where_defined(self.per_class())

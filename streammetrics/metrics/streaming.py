@@ -1,0 +1,123 @@
+"""`StreamingMetric`, which the built-in metrics extend."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+from numpy.typing import ArrayLike
+
+from streammetrics._backends import active_compiler
+from streammetrics._engine import route
+from streammetrics._engine.hosted import compiled_call
+from streammetrics._engine.plan import Members
+from streammetrics._engine.recipe import Recipe, Source
+from streammetrics._inputs.errors import InputError
+from streammetrics._inputs.layout import Layout, ignored_ids, labelled
+from streammetrics._inputs.outline import Outline, length_of
+from streammetrics._inputs.reading import Reading
+from streammetrics._state import checkpoints
+from streammetrics._state.accumulators import Seen, Settled
+from streammetrics._state.sketch import Sketch
+from streammetrics._state.variable import Variable
+from streammetrics.metrics.base import Metric
+
+Input = ArrayLike | Any
+"""Numbers in a list, an array, a column or a tensor of any library."""
+
+
+class StreamingMetric(Metric):
+    """It names its accumulators, a recipe for each outline of batch, and a final score."""
+
+    _size_argument = "num_classes"
+    """What states the number of columns ahead of the first batch."""
+    _source = Source()
+
+    def _state(self) -> Sequence[Variable]:
+        """Check the arguments against each other, and make the accumulators.
+
+        Each becomes the attribute of its name. Their names and order are the checkpoint format.
+        """
+        raise NotImplementedError
+
+    def _recipe(self, outline: Outline, settled: Reading) -> Recipe:
+        """Depends on nothing but the configuration and its arguments."""
+        raise NotImplementedError
+
+    def update_state(self, y_true: Input, y_pred: Input, sample_weight: Input = None) -> None:
+        """Take in one batch. A refused batch changes nothing.
+
+        `sample_weight` is a scalar, or lines up with the leading axes. Weight 0 removes a sample.
+        """
+        if (compiler := active_compiler()) is None:
+            route.update(self, (y_true, y_pred, sample_weight))
+        else:
+            compiled_call(compiler, self, "update_state", (y_true, y_pred, sample_weight), {})
+
+    def _declare(self) -> None:
+        ignored_ids(self._settings)
+        for accumulator in self._state():
+            setattr(self, accumulator.name, self._track_array(accumulator))
+        self._own_variables = len(self._declared)
+        self._reading = self._track(Settled())
+
+    @property
+    def _accumulators(self) -> list[Any]:
+        return self._declared[: self._own_variables]
+
+    @property
+    def _members(self) -> Members:
+        return ((self, self._source),)
+
+    @property
+    def _is_routed(self) -> bool:
+        """Whether a collection may bypass `update_state`."""
+        return not hasattr(type(self).update_state, "__wrapped__")
+
+    def _inputs(self, y_true: Input, y_pred: Input, sample_weight: Input = None) -> Any:  # type: ignore[override]
+        return (y_true, y_pred, sample_weight) if self._is_routed else None
+
+    @property
+    def _layout(self) -> Layout:
+        """For elements, with this metric's class axis, ignored labels and class names."""
+        return labelled(Layout(), self._settings)
+
+    @property
+    def _elements(self) -> Layout:
+        return self._layout._replace(axis=-1)
+
+    def _checked_recipe(self, outline: Outline, settled: Reading) -> Recipe:
+        recipe = self._recipe(outline, settled)
+        layout = recipe.layout
+        if (layout.pred_rows or layout.true_rows) and layout.min_classes > 1:
+            layout.fit(outline)
+            classes = length_of((outline.p if layout.pred_rows else outline.y).shape, layout.axis)
+            require_class_names(getattr(self, "class_names", None), classes)
+        return recipe
+
+    def _has_data(self) -> bool:
+        return bool(self._reading.raw.has_data)
+
+    def _adopt_reading(self, other: Self) -> None:
+        self._reading.set(Seen(other._reading.raw.reading))
+
+    def _merge(self, others: list[Any]) -> None:
+        # The readings first, since their error says best why states do not fit together.
+        self._reading.merge([other._reading for other in others])
+        super()._merge(others)
+
+    def _upgraded(self, variables: list[list[Any]]) -> list[list[Any]]:
+        has_sketch = any(isinstance(state, Sketch) for state in self._declared)
+        return checkpoints.upgraded(variables, [state.name for state in self._declared], has_sketch)
+
+
+def require_class_names(class_names: Sequence[object] | None, classes: int | None) -> None:
+    if class_names and classes and len(class_names) != classes:
+        problem = f"class_names must name all {classes} classes; received {len(class_names)} names"
+        raise InputError(problem)
+
+
+def require_columns(argument: str, stated: int | None, received: int) -> None:
+    if stated and stated != received:
+        raise InputError(
+            f"y_pred must have the {stated} columns that {argument} states; received {received}",
+            f"Check {argument} and axis.",
+        )
