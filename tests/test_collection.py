@@ -145,7 +145,7 @@ class TestTheStringAccuracy:
         assert collection([[1, 1, 0, 0]], [[0.2, 3.0, -2.0, 0.3]])["accuracy"] == 0.75
 
     def test_multi_label_data_is_refused(self):
-        with pytest.raises(ValueError, match=r'with \d ones.*"binary_accuracy"'):
+        with pytest.raises(ValueError, match=r'with 2, 3, 4 ones.*"binary_accuracy"'):
             sm.MetricCollection(["accuracy"]).update_state(*data("multi_label"))
 
 

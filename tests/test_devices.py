@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 from catalog import LOSSES, METRICS, assert_close, each
+from streammetrics._core import driver
 
 import streammetrics as sm
-from streammetrics._core import driver
 
 xp = pytest.importorskip("array_api_strict")
 DEVICE = xp.Device("device1")

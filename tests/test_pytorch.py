@@ -6,10 +6,10 @@ import weakref
 import numpy as np
 import pytest
 from catalog import LOSSES, METRICS, assert_close, data, each, fed
+from streammetrics._core import libraries
 
 import streammetrics as sm
 from streammetrics import losses
-from streammetrics._core import libraries
 from streammetrics._inputs.convert import as_numpy
 
 torch = pytest.importorskip("torch")

@@ -74,6 +74,10 @@ class NumPy(Backend):
     def constant(self, values: Any, like: ndarray, dtype: DType = None) -> ndarray:
         return np.asarray(values, dtype)
 
+    @np.errstate(all="ignore")
+    def on_whole_arrays(self, function: Callable[..., Any], *arrays: Any) -> Any:
+        return function(*arrays)
+
     def type_name(self, x: ndarray) -> str:
         return (
             "bfloat16" if x.dtype == BFLOAT16 else "text" if x.dtype.kind == "U" else x.dtype.name

@@ -57,12 +57,12 @@ class Configured:
 
     def __setattr__(self, attribute: str, value: Any) -> None:
         if (check := self._checks.get(attribute)) is not None:
+            if self._is_set_up and attribute != "name":
+                self._reconfigure(attribute)
             try:
                 value = check.apply(attribute.lstrip("_"), value)
             except InputError as error:
                 raise error.blame(type(self).__name__) from None
-            if self._is_set_up and attribute != "name":
-                self._reconfigure(attribute)
         object.__setattr__(self, attribute, value)
 
     def _reconfigure(self, attribute: str) -> None:
@@ -89,7 +89,12 @@ class Configured:
         return NO_ADVICE
 
     def _blame(self, error: InputError) -> ValueError:
-        return error.blame(f"{type(self).__name__} {self.name!r}", self._advice)
+        advice = (
+            {"text": "Pass class_names, which give each name its id."}
+            if "class_names" in self._checks
+            else {}
+        )
+        return error.blame(f"{type(self).__name__} {self.name!r}", {**advice, **self._advice})
 
     def _arguments(self) -> dict[str, Any]:
         """What to call the class with to get an equal object."""

@@ -19,7 +19,7 @@ Index = tuple[Any, ...]
 
 # Together these bound the memory of an update: temporaries per thread, and results per wave.
 MAX_THREADS = 4
-WAVE = 8
+WAVE = 4
 
 
 def cut(shape: Shape, samples: int) -> list[Index]:

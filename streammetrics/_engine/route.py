@@ -18,6 +18,7 @@ from streammetrics._inputs.errors import InputError
 from streammetrics._inputs.outline import form_of
 from streammetrics._inputs.reading import Reading
 from streammetrics._state import statistics
+from streammetrics._state.accumulators import Seen
 from streammetrics._state.transaction import (
     atomically,
     current_transaction,
@@ -195,8 +196,12 @@ class Backlog:
                 independently(self._fold)
 
     def discard(self) -> None:
+        """For a reset, which keeps only what a string such as "accuracy" has chosen."""
         with self.lock:
-            self.piles = {}
+            piles, self.piles = self.piles, {}
+            for pile in piles.values():
+                for (metric, _), reading in zip(self.members, pile.plan.readings, strict=True):
+                    metric._reading.add(Seen(Reading(choice=reading.choice)))
 
     def _fold(self) -> None:
         piles = self.piles

@@ -180,7 +180,10 @@ def overlap_terms(score: Callable[..., Array], batch: Batch, axis: Axes) -> Term
     if outer is not None and outer.ndim > values.ndim:
         outer = outer[(..., *(0,) * (outer.ndim - _data(batch.weights).ndim))]
         values = xp.spread(values[(None,) * outer.ndim + (...,)], outer)
-    return Terms(values, outer)
+    is_unmasked, is_real = (
+        x if x is None else xp.any(xp.spread(x, p), summed) for x in (is_unmasked, is_real)
+    )
+    return Terms(values, product(xp, outer, is_unmasked), is_real)
 
 
 def _embeddings(batch: Batch) -> tuple[Array, Array]:

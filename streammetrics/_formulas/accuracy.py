@@ -26,7 +26,7 @@ def _at_threshold(settings: Settings) -> Rule:
     "labels",
     labels=(*NOT_NAN.values(), _WHOLE_BESIDE_WHOLE),
     types="any",
-    advice={"shapes": _USE_SCORES, "text": "Pass class_names, to tell the id of each name."},
+    advice={"rows": _USE_SCORES},
 )
 def accuracy(xp: Backend, y: Array, p: Array) -> Array:
     return xp.equal(y, p)
@@ -37,7 +37,7 @@ def accuracy(xp: Backend, y: Array, p: Array) -> Array:
     labels=(BINARY_LABELS,),
     scores=_at_threshold,
     types="any",
-    advice={"shapes": "For class ids beside rows of scores, use SparseCategoricalAccuracy."},
+    advice={"rows": "For class ids beside rows of scores, use SparseCategoricalAccuracy."},
 )
 def binary_accuracy(
     xp: Backend,

@@ -32,7 +32,7 @@ def _binary_terms(xp: Backend, y: Array, p: Array, from_logits: bool) -> Array:
     scores=PROBABILITIES_OR_NAN,
     types="small labels",
     advice={
-        "shapes": "For class ids beside rows of scores, use SparseCategoricalCrossentropy.",
+        "rows": "For class ids beside rows of scores, use SparseCategoricalCrossentropy.",
     },
 )
 def binary_crossentropy(

@@ -58,7 +58,11 @@ class Formula:
         rules = [class_ids(classes)] if self.samples == "class ids" else list(self.labels)
         if (scores := self.scores(given)) is not None:
             rules.append(scores)
+        if self.samples == "labels" and layout.names:
+            rules += [class_ids(len(layout.names), argument) for argument in ("y_true", "y_pred")]
         alpha = given.get("alpha")
+        if isinstance(alpha, list | tuple) or settings.get("class_weight") is not None:
+            layout.fit(outline)  # A wrong axis is the better explanation of a wrong length.
         if isinstance(alpha, list | tuple) and len(alpha) != classes:
             problem = f"alpha must have one entry for each of y_pred's {classes} classes"
             raise InputError(f"{problem}; received {len(alpha)}")

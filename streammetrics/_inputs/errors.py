@@ -9,6 +9,7 @@ NO_ADVICE: Advice = MappingProxyType({})
 # The likely fix for each kind of mistake. A metric that knows a better one overrides it.
 GENERAL_ADVICE = {
     "shapes": "They may differ only by an axis of length 1, last or at position 1.",
+    "rows": "Class ids beside rows of scores need a sparse categorical metric or loss.",
     "axis": "These shapes would fit with axis=1.",
     "sparse": "If y_true holds class ids, encode them as one-hot rows.",
     "dense": "If y_true holds one-hot rows, pass their argmax.",
@@ -16,10 +17,11 @@ GENERAL_ADVICE = {
     "logits": "If these are logits, pass from_logits=True.",
     "labels": "Map the labels to 0 and 1; leave padding out with weight 0 or ignore_class.",
     "ids": "If such a label marks padding, pass it as ignore_class.",
-    "predicted_ids": "Check num_classes, and pass scores with one column per class.",
+    "predicted_ids": "Check num_classes, and pass scores with one column per class. If the classes lie along axis 1, pass axis=1.",
     "multi_label": "If the classes lie along axis 1, pass axis=1. Multi-label data needs a "
     "binary metric, such as BinaryAccuracy, or a threshold.",
     "no_label": "Give a padded row weight 0. If the classes lie along axis 1, pass axis=1.",
+    "one_label": "For multi-label data, pass a threshold.",
     "text": "Map class names to ids first.",
 }
 

@@ -120,7 +120,7 @@ class Layout(NamedTuple):
         spare = spare_axis(longer, shorter)
         if spare is None or (self.pred_rows and spare != len(shorter)):
             holds_ids = len(p) > 0 and y in (p[:-1], (*p[:-1], 1), without(p, self.axis % len(p)))
-            fix = "sparse" if holds_ids and self.pred_rows else "shapes"
+            fix = "shapes" if not holds_ids else "sparse" if self.pred_rows else "rows"
             raise InputError(
                 f"y_true and y_pred must have the same shape; received {y} and {p}", fix
             )

@@ -62,7 +62,7 @@ def outline_of(xp: Backend, y: Any, p: Any, weights: Any) -> Outline:
 
 def length_of(shape: Shape, axis: int) -> int:
     """Of the class axis. A vector is one row, whatever `axis` is; 0 if there is no such axis."""
-    if len(shape) == 1:
+    if len(shape) == 1 and axis in (-1, 0, 1):
         return shape[0]
     return shape[axis] if -len(shape) <= axis < len(shape) else 0
 

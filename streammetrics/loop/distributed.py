@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 from streammetrics._backends import workers
-from streammetrics._engine.checkpointed import without_labels
 from streammetrics._engine.stateful import Stateful
 from streammetrics._inputs.errors import InputError
 
@@ -38,7 +37,6 @@ def synchronize(
     4.0
     """
     local, merged = metric_or_collection, metric_or_collection.clone()
-    config = without_labels(local._plain_config())
     try:
         if all_gather is not None and group is not None:
             raise InputError("group has no effect beside all_gather", "Pass only one of them.")
@@ -47,9 +45,8 @@ def synchronize(
         for worker, message in enumerate(messages):
             if "error" in message:
                 raise ValueError(f"On worker {worker}, {message['error']}")
-            local._require_same(message["class_name"], without_labels(message["config"]), config)
             shard = local.clone()
-            shard._load(message["state"])
+            shard.load_state_dict(message)
             merged.merge_state([shard])
     except InputError as error:
         raise local._blame(error) from None
@@ -59,12 +56,10 @@ def synchronize(
 
 def _message(local: Stateful) -> Message:
     try:
-        local._require_sound()
-        state = local._dump()
+        return local.state_dict()
     except ValueError as error:
         # Raising before the others have heard would leave them waiting for ever.
-        return {"error": str(local._blame(error) if isinstance(error, InputError) else error)}
-    return {"class_name": type(local).__name__, "config": local._plain_config(), "state": state}
+        return {"error": str(error)}
 
 
 def _gathered(message: Message, group: object) -> Iterable[Message]:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy import ndarray
 
 from streammetrics._backends import Backend
+from streammetrics._backends.base import Bounds
 from streammetrics._engine.recipe import Measure, Recipe
 from streammetrics._formulas import agreement, outcomes
 from streammetrics._formulas.agreement import Rate, ratio
@@ -89,8 +90,9 @@ def single_label(
     ):
         return layout, (rules.class_ids(2)._replace(fix="labels"), cuts.rule), Classes(count, cuts)
     if count is None and outline.p.is_float:
-        bounded = rules.class_ids(limit, "y_pred")._replace(bounds=rules.Bounds(-1, limit - 1))
-        checks = rules.class_ids(limit), rules.ANY_SCORES, outcomes.IDS_OR_PROBABILITIES, bounded
+        strays = outcomes.IDS_OR_PROBABILITIES
+        bounded = Rule("y_pred", strays.expected, strays.fix, Bounds(-1, limit - 1))
+        checks = rules.class_ids(limit), bounded, strays
         return layout, checks, Classes(None, cuts, may_be_ids=True)
     return layout, (rules.class_ids(limit), rules.class_ids(limit, "y_pred")), Classes(count)
 
@@ -281,6 +283,7 @@ class BySample(Counting):
     def recipe(self, outline: Outline, settled: Reading) -> Recipe:
         reading = by_shape(outline, settled, self.layout.axis)
         if reading.kind in (ELEMENTS, LABEL_ROWS):
+            self.layout._replace(axis=-1, true_rows=reading.kind == LABEL_ROWS).fit(outline)
             problem = f'average="samples" needs a row of predictions per sample; received shape {outline.p.shape}'
             raise InputError(problem, 'For one prediction per sample, pass average="micro".')
         layout, checks, selection = self._rows(outline)

@@ -20,7 +20,7 @@ from streammetrics.metrics.streaming import StreamingMetric
 @configured
 class _Count(StreamingMetric):
     _outcome: ClassVar[int]
-    _advice = {"shapes": "Class ids beside rows of scores need Precision or Recall with average=."}
+    _advice = {"rows": "Class ids beside rows of scores need Precision or Recall with average=."}
 
     _thresholds: float | Numbers | None = field(default=None, alias="thresholds")
     name: str | None = None

@@ -83,7 +83,7 @@ class CurveMetric(_Arguments):
     _is_rate = True
     _size_argument = "num_labels"
     _plotted = "ROC"
-    _advice = {"shapes": "For class ids beside rows of scores, pass multi_label=True or class_id."}
+    _advice = {"rows": "For class ids beside rows of scores, pass multi_label=True or class_id."}
 
     from_logits: bool = field(default=False, kw_only=True)
     ignore_class: Ignored | None = field(default=None, kw_only=True)

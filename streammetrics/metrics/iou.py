@@ -60,6 +60,7 @@ class _IoU(MatrixMetric):
         return {
             "predicted_ids": "For scores, use BinaryIoU, or pass sparse_y_pred=False if they are rows.",
             "shapes": scores + labels,
+            "rows": scores,
             "sparse": "For class ids as labels, use MeanIoU or IoU with sparse_y_true=True.",
             "dense": scores + labels,
             "binary": "For one score per pixel, use BinaryIoU. " + scores * pred_rows,
@@ -174,7 +175,7 @@ class BinaryIoU(_IoU):
     """
 
     num_classes = 2
-    _advice = {"shapes": "For rows of scores, use MeanIoU with sparse_y_pred=False."}
+    _advice = {"rows": "For rows of scores, use MeanIoU with sparse_y_pred=False."}
 
     target_class_ids: Sequence[int] = (0, 1)
     threshold: float = 0.5

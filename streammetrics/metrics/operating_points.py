@@ -15,7 +15,7 @@ from streammetrics.metrics.curves import CurveMetric
 class _OperatingPoint(CurveMetric):
     _maximised: ClassVar[str]
     _constrained: ClassVar[str]
-    _advice = {"shapes": "For class ids beside rows of scores, pass class_id."}
+    _advice = {"rows": "For class ids beside rows of scores, pass class_id."}
 
     def _grid(self, num_thresholds: int, from_logits: bool) -> Cuts:
         if num_thresholds == 1:

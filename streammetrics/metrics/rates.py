@@ -67,7 +67,7 @@ _SETTINGS = frozenset(attrs.fields_dict(Counting))
 @configured
 class _Share(RateMetric):
     _advice = {
-        "shapes": 'For class ids beside rows of scores, pass average="macro" or a class_id.',
+        "rows": 'For class ids beside rows of scores, pass average="macro" or a class_id.',
         "labels": "Map the labels to 0 and 1, or for class ids pass average= and num_classes=.",
         "one_label": "For multi-label data, pass thresholds=0.5. If the classes lie along axis 1, "
         "pass axis=1. Give a padded row weight 0.",

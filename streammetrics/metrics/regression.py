@@ -52,12 +52,22 @@ class _Error(MeanOfFormula):
         if self.multioutput != "raw_values":
             return recipe
         layout, reading = per_output(outline, settled, self.num_outputs)
-        return recipe._replace(layout=layout, reading=reading)
+        zeros = np.zeros(reading.width)
+        return Recipe(
+            layout,
+            recipe.rules,
+            recipe.measure,
+            reading,
+            lambda xp, sums: (sums[0], sums[1] + zeros),
+        )
+
+    def _means(self) -> Result:
+        if self.multioutput != "raw_values":
+            return ratio(self.total.raw, self.count.raw)
+        return ratio(self.total.value, self.count.value)
 
     def result(self) -> Result:
-        if self.multioutput != "raw_values":
-            return super().result()
-        return ratio(self.total.value, self.count.value)
+        return self._means()
 
 
 @configured
@@ -88,7 +98,7 @@ class RootMeanSquaredError(_Error):
     dtype: str | None = None
 
     def result(self) -> Result:
-        return np.sqrt(super().result())
+        return np.sqrt(self._means())
 
 
 @configured

@@ -85,6 +85,11 @@ class StreamingMetric(Metric):
         return self._layout._replace(axis=-1)
 
     def _checked_recipe(self, outline: Outline, settled: Reading) -> Recipe:
+        axis, axes = getattr(self, "axis", -1), max(len(outline.y.shape), len(outline.p.shape), 2)
+        if not -axes <= axis < axes:
+            raise InputError(
+                f"axis={axis} must be an axis of y_pred; received shape {outline.p.shape}"
+            )
         recipe = self._recipe(outline, settled)
         layout = recipe.layout
         if (layout.pred_rows or layout.true_rows) and layout.min_classes > 1:
@@ -119,5 +124,5 @@ def require_columns(argument: str, stated: int | None, received: int) -> None:
     if stated and stated != received:
         raise InputError(
             f"y_pred must have the {stated} columns that {argument} states; received {received}",
-            f"Check {argument} and axis.",
+            f"Check {argument}. If the classes lie along axis 1, pass axis=1.",
         )
