@@ -54,6 +54,10 @@ class MeanMetricWrapper(WeightedMean):
             self.direction = "max"
         super().__init__(dtype=dtype, name=name)
 
+    @property
+    def fn(self) -> Callable[..., Any]:
+        return self._fn
+
     def _declare(self) -> None:
         super()._declare()
         self._is_formula = self._formula() is not None

@@ -1,17 +1,20 @@
 """What the wrappers have in common: they keep their state in clones of one metric."""
 
+import contextlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 
-from streammetrics._config.fields import is_built_in
+from streammetrics._backends import NUMPY
 from streammetrics._config.options import Check
 from streammetrics._engine.hosted import on_host, reads_state
 from streammetrics._engine.stateful import Feeding, Scalar, Stateful
 from streammetrics._inputs.errors import InputError
+from streammetrics._inputs.outline import outline_of
 from streammetrics._state.transaction import atomically
 from streammetrics.metrics.members import as_member
+from streammetrics.metrics.streaming import StreamingMetric
 from streammetrics.wrappers.parts import Parts
 from streammetrics.wrappers.rows import Rows
 
@@ -124,19 +127,13 @@ def _agreed_ignore_class(metric: Stateful) -> object:
 
 def _is_one_sample(blank: Stateful, y_true: object, y_pred: object) -> bool:
     """Whether a vector of predictions is read as the classes of one sample, and must stay whole."""
-    if not (isinstance(y_pred, np.ndarray) and y_pred.ndim == 1 and len(y_pred) > 1):
+    if not (isinstance(y_true, np.ndarray) and isinstance(y_pred, np.ndarray) and y_pred.ndim == 1):
         return False
-
-    def accepts(member: Stateful, weights: object) -> bool:
-        try:
-            member.update_state(y_true, y_pred, weights)
-        except ValueError:
-            return False
-        return True
-
-    # One sample is the only reading that takes the batch, but not with a weight for each entry.
-    return any(
-        not accepts(member, np.zeros(len(y_pred))) and accepts(member, None)
-        for member in _members(blank)
-        if is_built_in(type(member)) and not member._feeding().takes_values
-    )
+    outline = outline_of(NUMPY, y_true, y_pred, None)
+    for member in _members(blank):
+        if isinstance(member, StreamingMetric) and member._is_routed and len(y_pred) > 1:
+            with contextlib.suppress(InputError):
+                recipe = member._checked_recipe(outline, member._reading.raw.reading)
+                if not recipe.layout.fit(outline).positions:
+                    return True
+    return False

@@ -8,8 +8,9 @@ from numba.extending import register_jitable
 @register_jitable  # type: ignore[untyped-decorator]
 def _sink(values: Any, ids: Any, place: int, size: int, value: float, identity: float) -> None:
     """Put an item into a heap whose root is its lowest, from a vacant `place` down."""
-    while (child := 2 * place + 1) < size:
-        child += (child + 1 < size) & (values[child + 1] < values[child])
+    while 2 * place + 1 < size:
+        left = 2 * place + 1
+        child = left + int((left + 1 < size) & (values[left + 1] < values[left]))
         if not values[child] < value:
             break
         values[place], ids[place] = values[child], ids[child]
