@@ -1,6 +1,5 @@
 """Writes the nodes of one graph as LLVM instructions."""
 
-import contextlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -17,6 +16,9 @@ Value = Any
 Memo = dict[int, Value]
 
 INDEX, DOUBLE = ir.IntType(64), ir.DoubleType()
+TILE = 256
+"""So many samples at a time go through what does not vectorise: a transposition, or a scatter."""
+_LANES = 16
 # Never "nnan", under which the checks would vanish; and "reassoc" only for running sums.
 _FLAGS = ("contract",)
 _FLOAT_OPS = {"+": "fadd", "-": "fsub", "*": "fmul", "/": "fdiv"}
@@ -50,7 +52,9 @@ class Emitter:
         self.traced_width, self.width = width
         self.stored: dict[int, list[Value]] = {}
         """For a node that is read from memory, the arrays whose sum it is."""
+        self.tiles: dict[int, Value] = {}
         self.sample: Value = None
+        self.in_tile: Value = None
         self.memo: Memo = {}
 
     def length(self, width: int) -> Value:
@@ -91,10 +95,8 @@ class Emitter:
             return (self.b.icmp_unsigned if a.type.width == 1 else self.b.icmp_signed)(op, a, b)
         return (self.b.fcmp_unordered if op == "!=" else self.b.fcmp_ordered)(op, a, b)
 
-    @contextlib.contextmanager
-    def of_sample(self, index: Value) -> Iterator[None]:
-        self.sample, self.memo = index, {}
-        yield
+    def begin(self, sample: Value, in_tile: Value = None) -> None:
+        self.sample, self.in_tile, self.memo = sample, in_tile, {}
 
     def prepare(self, nodes: Iterable[Node]) -> None:
         """Work out what rows need of their sample, ahead of the loop over their entries."""
@@ -153,22 +155,11 @@ class Emitter:
         if op == "position":
             return b.trunc(position, kind)
         if op == "load":
-            index = self.sample
-            if node.width:
-                index = b.add(
-                    b.mul(index, self.length(node.width), flags=["nsw"]), position, flags=["nsw"]
-                )
-            value = b.load(self.at(self.arrays[node.detail[0]], index), align=1)
-            return (
-                value
-                if value.type == kind
-                else (b.zext if node.detail[1].isupper() else b.sext)(value, kind)
-            )
+            return self._load(node, position)
         if op == "at":
-            row, index = node.inputs[0], b.sext(self.value(node.inputs[1], position, memo), INDEX)
-            # No label, however wild, may read beyond its row.
-            is_inside = b.icmp_unsigned("<", index, self.length(row.width or 1))
-            return self.value(row, b.select(is_inside, index, INDEX(0)), {})
+            return self._entry(
+                node.inputs[0], b.sext(self.value(node.inputs[1], position, memo), INDEX)
+            )
         values = [self.value(x, position, memo) for x in node.inputs]
         if op == "take":
             table = np.array(node.detail, node.dtype)
@@ -192,6 +183,56 @@ class Emitter:
             if op in _INT_OPS
             else self.compare(op, *values, is_float)
         )  # type: ignore[call-arg]
+
+    def _load(self, node: Node, position: Value) -> Value:
+        b, kind, (number, stored) = self.b, ir_type(node.dtype), node.detail
+        if self.in_tile is not None and number in self.tiles:
+            pointer = self.at(self.tiles[number], b.add(b.mul(position, INDEX(TILE)), self.in_tile))
+        else:
+            first = b.mul(self.sample, self.length(node.width or 1), flags=["nsw"])
+            pointer = self.at(self.arrays[number], b.add(first, position, flags=["nsw"]))
+        value = b.load(pointer, align=1)
+        return (
+            value if value.type == kind else (b.zext if stored.isupper() else b.sext)(value, kind)
+        )
+
+    def _entry(self, row: Node, index: Value) -> Value:
+        """No label, however wild, reads beyond its row."""
+        b, width = self.b, row.width or 1
+        if width > UNROLLED or row.number in self.stored:
+            is_inside = b.icmp_unsigned("<", index, self.length(width))
+            return self.value(row, b.select(is_inside, index, INDEX(0)), {})
+        # Choosing among a few values vectorises, where looking one up would not.
+        first, *others = (self.value(row, position, memo) for position, memo in self.entries(width))
+        index = b.trunc(index, ir.IntType(32))
+        for position, value in enumerate(others, 1):
+            first = b.select(b.icmp_signed("==", index, index.type(position)), value, first)
+        return first
+
+    def transpose(self, node: Node, start: Value, samples: Value) -> None:
+        """Copy a tile of an input's short rows, so that each column lies in one piece."""
+        b, number, width = self.b, node.detail[0], node.width or 1
+        source = self.at(self.arrays[number], b.mul(start, INDEX(width)))
+        kind, index = source.type.pointee, ir.VectorType(ir.IntType(32), _LANES)
+        tile = self.tiles[number] = cgutils.alloca_once(b, kind, width * TILE)
+        whole = b.and_(samples, INDEX(-_LANES))
+        with cgutils.for_range_slice(b, INDEX(0), whole, INDEX(_LANES)) as (first, _):
+            pointer = self.at(source, b.mul(first, INDEX(width)))
+            block = b.load(
+                b.bitcast(pointer, ir.VectorType(kind, width * _LANES).as_pointer()), align=1
+            )
+            for column in range(width):
+                lanes = b.shuffle_vector(
+                    block, block, index(list(range(column, width * _LANES, width)))
+                )
+                target = self.at(tile, b.add(first, INDEX(column * TILE)))
+                b.store(lanes, b.bitcast(target, lanes.type.as_pointer()), align=1)
+        with cgutils.for_range(b, samples, whole) as rest:
+            for column in range(width):
+                value = b.load(
+                    self.at(source, b.add(b.mul(rest.index, INDEX(width)), INDEX(column))), align=1
+                )
+                b.store(value, self.at(tile, b.add(rest.index, INDEX(column * TILE))))
 
     def cast(self, value: Value, old: np.dtype[Any], new: np.dtype[Any]) -> Value:
         b, kind = self.b, ir_type(new)
