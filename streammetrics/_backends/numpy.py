@@ -52,6 +52,16 @@ def _in_memory(x: ndarray, ids: ndarray) -> tuple[ndarray, ndarray]:
     return x.ravel(), ids + _multiples(rows, width)
 
 
+def _even_bins(scores: ndarray, grid: Grid) -> Array:
+    """As `Backend.bins`, but a division gives the nearest threshold faster than a look-up."""
+    nearest = scores * grid.steps
+    np.rint(nearest, out=nearest).clip(grid.first, grid.steps - grid.first, out=nearest)
+    below = nearest.astype(np.int32)
+    below += scores > np.divide(nearest, grid.steps, out=nearest)
+    below -= grid.first
+    return below.clip(0, len(grid.cuts), out=below)  # A NaN of weight 0 needs some bin too.
+
+
 class NumPy(Backend):
     block_elements = 1 << 18
     float32, float64, int32 = np.dtype(np.float32), np.dtype(np.float64), np.dtype(np.intp)
@@ -143,7 +153,7 @@ class NumPy(Backend):
         if scores.size < 512 or (len(grid.cuts) > 48 and not grid.steps):
             return grid.cuts.searchsorted(scores)
         if len(grid.cuts) > 16 and grid.steps:
-            return super().bins(scores, grid)
+            return super().bins(scores, grid) if grid.is_logit else _even_bins(scores, grid)
         below = np.zeros_like(scores, np.uint8)
         for cut in grid.cuts:
             below += (scores > cut).view(np.uint8)
@@ -267,7 +277,7 @@ class NumPy(Backend):
     def counted(self, arrays: list[ndarray], weights: ndarray) -> tuple[list[Any], ndarray | None]:
         is_mask = weights.dtype.kind == "b"
         if np.count_nonzero(is_kept := weights.astype(bool, copy=False)) < weights.size:
-            kept = (is_kept if weights.ndim == 1 else is_kept.any(-1)).nonzero()[0]
+            kept = np.flatnonzero(is_kept if weights.ndim == 1 else is_kept.any(-1))
             if len(kept) < len(weights):
                 arrays = [x.T.take(kept, 1).T if x.flags.fnc else x.take(kept, 0) for x in arrays]
                 weights = weights.take(kept, 0)
@@ -318,8 +328,21 @@ class NumPy(Backend):
 
     def scatter_add(self, places: ndarray, amounts: ndarray | None, size: int) -> Array | Cells:
         if places.ndim == 2:
-            places, amounts = (x if x is None else x.ravel() for x in self.cells(places, amounts))
-        return np.bincount(places, amounts, size)
+            amounts = (
+                None
+                if amounts is None
+                else self.spread(lined_up(amounts, places)[0], places).ravel()
+            )
+            places = places.ravel()
+        if len(places) < SHORT:
+            return np.bincount(places, amounts, size)
+        table = np.zeros(size)
+        np.add.at(
+            table,
+            places.astype(np.intp, copy=False),
+            1.0 if amounts is None else self.wide(amounts),
+        )
+        return table
 
 
 NUMPY = NumPy(np)

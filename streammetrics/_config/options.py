@@ -130,10 +130,9 @@ def _label(value: Any) -> int | str:
 
 def _zero_division(value: Any) -> float:
     # A config that has been through a checkpoint holds NaN as text.
-    number = math.nan if value == "nan" else value
-    return (
-        math.nan if isinstance(number, float) and math.isnan(number) else {0: 0.0, 1: 1.0}[number]
-    )
+    if value == "nan" or value != value:
+        return math.nan
+    return {0: 0.0, 1: 1.0}[value]
 
 
 def _class_weight(value: Any) -> list[float] | dict[int, float]:

@@ -106,7 +106,7 @@ class LoopPile(Pile):
         else:
             found = (part.arranged(NUMPY, inputs) for part in self.plan.parts)
             arrays = [np.ravel(x) for some in found for x in some if x is not None]
-        return self.run((*arrays, *self.lists))  # type: ignore[no-any-return]
+        return self.run((*arrays, *self.lists))
 
     def settled(self) -> tuple[list[Statistic] | None, Counter[str]]:
         targets, storage = self.plan.loop.targets, self.storage

@@ -2,8 +2,9 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, TypeVar
 
 from streammetrics._backends import NUMPY, Backend
 from streammetrics._engine.blocks import in_safe_precision
@@ -12,14 +13,20 @@ from streammetrics._inputs.rules import BrokenRule
 from streammetrics._state import statistics
 from streammetrics._state.statistics import Statistic
 
+T = TypeVar("T")
+
+_TINY = 1 << 12
 _MOST_BATCHES = 256
 _MOST_VALUES = 1 << 15
 _MOST_VALUES_ON_DEVICE = 1 << 22
 
 
-def measured_on_host(part: Part, members: Members, inputs: Sequence[Any], block: Any) -> Statistic:
+def checked(
+    step: Callable[..., T], part: Part, members: Members, inputs: Sequence[Any], block: Any
+) -> T:
+    """`step` of a flat NumPy block of `inputs`, which raises the user's error for a broken rule."""
     try:
-        return in_safe_precision(part.measure, NUMPY, part.flat(NUMPY, block))
+        return in_safe_precision(step, NUMPY, block)
     except BrokenRule as broken:
         raise part.error(members, broken.args[0], inputs) from None
 
@@ -59,19 +66,42 @@ class Pile:
         return True
 
     def _measured(self, inputs: Sequence[Any]) -> Any:
-        found = []
-        for part in self.plan.parts:
-            block = (
-                (*part.inputs(NUMPY, inputs), None)
-                if part.is_plain
-                else part.arranged(NUMPY, inputs)
-            )
-            found.append(measured_on_host(part, self.members, inputs, block))
-        return tuple(found)
+        parts, members = self.plan.parts, self.members
+        return tuple([checked(x.measure, x, members, inputs, x.block(inputs)) for x in parts])
 
     def settled(self) -> tuple[list[Statistic] | None, Counter[str]]:
         """A statistic for each part, if any batch was taken; and the errors of those left out."""
         return _joined(self.entries), Counter()
+
+
+class CopyPile(Pile):
+    """Of tiny NumPy batches, which are checked at once and measured together."""
+
+    most_values = 1 << 16
+
+    @staticmethod
+    def suits(plan: Plan) -> bool:
+        return all(part.size * part.fit.width <= _TINY for part in plan.parts)
+
+    def _measured(self, inputs: Sequence[Any]) -> Any:
+        copies = []
+        for part in self.plan.parts:
+            y, p, weights, _ = block = part.block(inputs)
+            if part.rules:
+                checked(part.check, part, self.members, inputs, block)
+            copies.append(
+                (y.copy(), p.copy(), weights if weights is None else weights.copy(), None)
+            )
+        return tuple(copies)
+
+    def settled(self) -> tuple[list[Statistic] | None, Counter[str]]:
+        found = []
+        for part, blocks in zip(self.plan.parts, zip(*self.entries, strict=True), strict=True):
+            arrays = part.flat(
+                NUMPY, [statistics.concatenated(x) for x in zip(*blocks, strict=True)]
+            )
+            found.append(in_safe_precision(partial(part.measure, is_checked=True), NUMPY, arrays))
+        return found, Counter()
 
 
 class DevicePile(Pile):

@@ -42,6 +42,8 @@ class Part:
         self.source, self.fit, self.layout, self.weigher = source, fit, fit.layout, weigher
         self.size = math.prod(fit.positions)
         self.is_plain = weigher is None and fit.is_plain(outline)
+        axes = [len(form.shape) for form in outline if form is not None]
+        self.is_flat = set(axes) == {1} and not (self.layout.true_rows or self.layout.pred_rows)
         self.rules: list[Rule] = []
         self.askers: dict[Rule, int] = {}
         """For each rule, the first member that has it."""
@@ -63,12 +65,11 @@ class Part:
 
     def inputs(self, xp: Backend, inputs: Sequence[Any]) -> tuple[Any, Any, Any]:
         if self.weigher is None:
-            y, p, weights = self.source[:3]
-            return inputs[y], inputs[p], inputs[weights]
+            return inputs[self.source.y], inputs[self.source.p], inputs[self.source.weights]
         values, weights = self.weigher(xp, inputs)
         return values, values, weights
 
-    def arranged(self, xp: Backend, inputs: Sequence[Any]) -> list[Array | None]:
+    def arranged(self, xp: Backend, inputs: Sequence[Any]) -> list[Array]:
         """Labels, predictions, weights and items, each with the batch's positions as first axes."""
         fit = self.fit
         arranged = fit.arrange(xp, *self.inputs(xp, inputs))
@@ -79,7 +80,7 @@ class Part:
             items = xp.broadcast_to(xp.reshape(items, first_axis), fit.positions)
         return [arranged.y, arranged.p, all_weights(xp, fit, arranged), items]
 
-    def flat(self, xp: Backend, arrays: Sequence[Array | None]) -> list[Array | None]:
+    def flat(self, xp: Backend, arrays: Sequence[Array]) -> list[Array]:
         y, p, weights, items = arrays
         layout = self.layout
         return [
@@ -92,21 +93,33 @@ class Part:
     def places(self, block_elements: int) -> list[blocks.Index]:
         return blocks.cut(self.fit.positions, max(block_elements // max(self.fit.width, 2), 1))
 
-    def measure(self, xp: Backend, arrays: Sequence[Array | None], room: int = 0) -> Statistic:
+    def block(self, inputs: Sequence[Any]) -> list[Array]:
+        """A whole NumPy batch, flat."""
+        if not self.is_plain:
+            return self.flat(NUMPY, self.arranged(NUMPY, inputs))
+        arrays = [*self.inputs(NUMPY, inputs), None]
+        return arrays if self.is_flat else self.flat(NUMPY, arrays)
+
+    def check(self, xp: Backend, arrays: Sequence[Array]) -> None:
+        """Raise `BrokenRule` for a flat block on the host."""
+        Samples(xp, self.layout, arrays, self.size).check(self.rules)
+
+    def measure(self, xp: Backend, arrays: Sequence[Array], is_checked: bool = False) -> Statistic:
         """Of a flat block: whether each rule holds, how many samples count, and each measure.
 
         On the host a broken rule raises, and a block in which nothing counts gives None.
         """
-        samples = Samples(xp, self.layout, arrays, room or self.size)
+        samples = Samples(
+            xp, self.layout, arrays, max(self.size, len(arrays[1])) if is_checked else self.size
+        )
         if not samples.size:
             return None
         if len(self.measures) > 1 and self.layout.pred_rows:
             samples.xp = xp.remembering()
-        return (
-            samples.check(self.rules),
-            samples.count(),
-            *[f(samples, *options) for f, options, _ in self.measures],
-        )
+        found = [() if is_checked else samples.check(self.rules), samples.count()]
+        for function, options, _ in self.measures:
+            found.append(function(samples, *options))
+        return tuple(found)
 
     def finished(self, xp: Backend, statistic: Statistic) -> Statistic:
         if statistic is None or not self.needs_items:

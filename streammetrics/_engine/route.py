@@ -11,7 +11,7 @@ from numpy import ndarray
 from streammetrics._backends import NUMPY, Backend
 from streammetrics._backends.numpy_types import PLAIN_TYPES
 from streammetrics._engine.blocks import Index, each_block
-from streammetrics._engine.piles import DevicePile, Pile, measured_on_host
+from streammetrics._engine.piles import CopyPile, DevicePile, Pile, checked
 from streammetrics._engine.plan import Members, Part, Plan
 from streammetrics._inputs.convert import Masked, for_metrics
 from streammetrics._inputs.errors import InputError
@@ -114,16 +114,22 @@ def _plan(
     return plan
 
 
+def _kind_of_pile(plan: Plan) -> type[Pile]:
+    if plan.xp is not NUMPY:
+        return DevicePile
+    if plan.loop is not None:
+        from streammetrics._engine.compiled import LoopPile
+
+        return LoopPile
+    return CopyPile if CopyPile.suits(plan) else Pile
+
+
 def _waits(owner: Owner, plan: Plan, signature: Any, inputs: Sequence[Any]) -> bool:
     """Start a pile with this batch, unless a compiled loop declines it."""
     if owner._backlog is None:
         owner._backlog = Backlog(owner)
-    backlog, kind = owner._backlog, Pile if plan.xp is NUMPY else DevicePile
-    if plan.xp is NUMPY and plan.loop is not None:
-        from streammetrics._engine.compiled import LoopPile
-
-        kind = LoopPile
-    pile = kind(plan, backlog.members)
+    backlog = owner._backlog
+    pile = _kind_of_pile(plan)(plan, backlog.members)
     with backlog.lock:
         if len(backlog.piles) >= _MOST_PILES:
             backlog.drain()
@@ -162,7 +168,7 @@ def _block_statistics(plan: Plan, part: Part, members: Members, inputs: Sequence
 
     def plain(index: Index) -> Any:
         block = [x if x is None else x[index] for x in arrays]
-        return measured_on_host(part, members, inputs, block)
+        return checked(part.measure, part, members, inputs, part.flat(NUMPY, block))
 
     if plan.loop is None:
         return each_block(NUMPY, plain, part.places(NUMPY.block_elements))

@@ -17,7 +17,7 @@ from streammetrics._engine.hosted import Refusal, on_host, reads_state
 from streammetrics._engine.plan import Members
 from streammetrics._inputs.errors import BadValues, InputError
 from streammetrics._state.checkpoints import EVERY_WORKER
-from streammetrics._state.transaction import atomically, on_rollback
+from streammetrics._state.transaction import atomically, current_transaction, on_rollback
 
 R_co = TypeVar("R_co", covariant=True)
 
@@ -91,7 +91,7 @@ class Stateful(Checkpointed):
     @on_host
     def reset_state(self) -> None:
         """Return every variable to its initial value."""
-        if self._backlog is not None and route.current_transaction() is None:
+        if self._backlog is not None and current_transaction() is None:
             self._backlog.discard()
         for state in self._declared:
             state.reset()
@@ -195,7 +195,7 @@ class Stateful(Checkpointed):
         self, metric_variables: Sequence[Any], *args: Any, **kwargs: Any
     ) -> list[Any]:
         """The values that the variables would have after this batch. The metric does not change."""
-        return stateless.updated(self, metric_variables, args, kwargs)
+        return list(stateless.updated(self, metric_variables, args, kwargs))
 
     def stateless_result(self: _HasResult[R_co], metric_variables: Sequence[Any]) -> R_co:
         """The result for these values of the variables. Call it outside a compiled step."""

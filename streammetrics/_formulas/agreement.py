@@ -1,7 +1,8 @@
 """Scores that are read from per-class counts or from a confusion matrix."""
 
+import functools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy import ndarray
@@ -27,12 +28,15 @@ def recall(tp: Array, fp: Array, fn: Array) -> tuple[Array, Array]:
     return tp, tp + fn
 
 
-class FBeta(NamedTuple):
-    beta: float = 1.0
+def f_beta(tp: Array, fp: Array, fn: Array, beta: float = 1.0) -> tuple[Array, Array]:
+    share = 1 / (1 + beta**2)
+    return tp, tp + (1 - share) * fn + share * fp
 
-    def __call__(self, tp: Array, fp: Array, fn: Array) -> tuple[Array, Array]:
-        share = 1 / (1 + self.beta**2)
-        return tp, tp + (1 - share) * fn + share * fp
+
+@functools.cache
+def f_score(beta: float) -> Rate:
+    """One function for each `beta`, so that measures that hold it compare equal."""
+    return functools.partial(f_beta, beta=beta)
 
 
 def jaccard(tp: Array, fp: Array, fn: Array) -> tuple[Array, Array]:
@@ -45,9 +49,9 @@ def outcomes(matrix: ndarray) -> tuple[ndarray, ndarray, ndarray]:
     return tp, matrix.sum(0) - tp, matrix.sum(1) - tp
 
 
-def is_defined(tp: ndarray, fp: ndarray, fn: ndarray, ignored: Sequence[int]) -> ndarray:
+def is_defined(counts: Sequence[ndarray], ignored: Sequence[int]) -> ndarray:
     """The classes that occur as a label or as a prediction, and are not ignored."""
-    defined: ndarray = (tp != 0) | (fp != 0) | (fn != 0)
+    defined: ndarray = np.any(counts, 0)
     defined[[label for label in ignored if 0 <= label < len(defined)]] = False
     return defined
 
@@ -60,7 +64,7 @@ def averaged(
     zero_division: float = 0.0,
 ) -> float:
     """Over the classes that are defined, and whose rate is not NaN."""
-    tp, fp, fn = (count[is_defined(*counts, ignored)] for count in counts)  # type: ignore[call-arg, arg-type]
+    tp, fp, fn = (count[is_defined(counts, ignored)] for count in counts)
     if average == "micro":
         return float(ratio(*rate(tp.sum(), fp.sum(), fn.sum()), zero_division))
     scores = ratio(*rate(tp, fp, fn), zero_division)

@@ -16,7 +16,7 @@ MOST_CLASSES = (1 << 30) // 24
 class Classes(NamedTuple):
     """How samples name one true and one predicted class."""
 
-    count: int | None
+    size: int | None
     """None if only the ids tell it."""
     cuts: Cuts | None = None
     """Applies to one score per sample. Without it, a prediction is a class id or a row."""
@@ -25,7 +25,7 @@ class Classes(NamedTuple):
 
     def of(self, samples: Samples) -> tuple[Array, Array]:
         xp, y, p = samples.xp, samples.y, samples.p
-        limit = self.count or MOST_CLASSES
+        limit = self.size or MOST_CLASSES
         actual = xp.row_argmax(y) if y.ndim == 2 else xp.ids(y, limit)
         if p.ndim == 2:
             return actual, xp.row_argmax(p)
@@ -37,15 +37,15 @@ class Classes(NamedTuple):
 
 def confusion(samples: Samples, classes: Classes) -> tuple[Any, ...]:
     """A flat table with a row per true class."""
-    assert classes.count is not None
+    assert classes.size is not None
     actual, predicted = classes.of(samples)
-    return (samples.table(actual * classes.count + predicted, classes.count**2),)
+    return (samples.table(actual * classes.size + predicted, classes.size**2),)
 
 
 def pair_outcomes(samples: Samples, classes: Classes) -> tuple[Any, ...]:
     """True positives, false positives and false negatives of each class."""
     actual, predicted = classes.of(samples)
-    is_miss, size = actual != predicted, classes.count
+    is_miss, size = actual != predicted, classes.size
     return tuple(
         samples.table(places, size, amounts)
         for places, amounts in ((actual, ~is_miss), (predicted, is_miss), (actual, is_miss))
@@ -190,7 +190,7 @@ def row_outcomes(samples: Samples, selection: Selection) -> list[Array]:
 def mean_of_ratios(
     samples: Samples, numerators: Array, denominators: Array, zero_division: float | None
 ) -> tuple[Any, ...]:
-    """Their weighted total, and its weight. Where `zero_division` is None, an undefined one is out."""
+    """Their weighted total and its weight. Without `zero_division`, undefined ones stay out."""
     xp, weights, is_defined = samples.xp, samples.row_weights(), denominators != 0
     ratios = xp.where(is_defined, xp.ratio(numerators, denominators), zero_division or 0.0)
     if zero_division is None:

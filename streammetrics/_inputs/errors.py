@@ -6,6 +6,8 @@ from types import MappingProxyType
 Advice = Mapping[str, str]
 NO_ADVICE: Advice = MappingProxyType({})
 
+CHANNELS_FIRST = "If the classes lie along axis 1, pass axis=1."
+
 # The likely fix for each kind of mistake. A metric that knows a better one overrides it.
 GENERAL_ADVICE = {
     "shapes": "They may differ only by an axis of length 1, last or at position 1.",
@@ -17,10 +19,10 @@ GENERAL_ADVICE = {
     "logits": "If these are logits, pass from_logits=True.",
     "labels": "Map the labels to 0 and 1; leave padding out with weight 0 or ignore_class.",
     "ids": "If such a label marks padding, pass it as ignore_class.",
-    "predicted_ids": "Check num_classes, and pass scores with one column per class. If the classes lie along axis 1, pass axis=1.",
-    "multi_label": "If the classes lie along axis 1, pass axis=1. Multi-label data needs a "
-    "binary metric, such as BinaryAccuracy, or a threshold.",
-    "no_label": "Give a padded row weight 0. If the classes lie along axis 1, pass axis=1.",
+    "predicted_ids": "Check num_classes, and pass scores with one column per class. "
+    + CHANNELS_FIRST,
+    "multi_label": f"{CHANNELS_FIRST} Multi-label data needs a threshold, or BinaryAccuracy.",
+    "no_label": f"Give a padded row weight 0. {CHANNELS_FIRST}",
     "one_label": "For multi-label data, pass a threshold.",
     "text": "Map class names to ids first.",
 }
@@ -50,7 +52,6 @@ def twins(*, sparse: str = "", dense: str = "", binary: str = "") -> Advice:
         "sparse": sparse and f"For class ids, use {sparse}.",
         "dense": dense and f"For one-hot rows, use {dense}.",
         "binary": binary and f"For one score per sample, use {binary}.",
-        "multi_label": binary
-        and f"If the classes lie along axis 1, pass axis=1. For multi-label data, use {binary}.",
+        "multi_label": binary and f"{CHANNELS_FIRST} For multi-label data, use {binary}.",
     }
     return {mistake: fix for mistake, fix in advice.items() if fix}

@@ -73,7 +73,7 @@ def without(shape: Shape, axis: int) -> Shape:
 
 
 def spare_axis(longer: Shape, shorter: Shape, preferred: int = -1) -> int | None:
-    """The axis of length 1 that is all that `longer` has more: last, at position 1, or preferred."""
+    """The axis of length 1 by which the shapes differ: `preferred`, the last, or position 1."""
     if len(longer) == len(shorter) + 1:
         for axis in (preferred, -1, 1):
             is_there = -len(longer) <= axis < len(longer)

@@ -130,7 +130,7 @@ class Settled(Variable):
     def step(self, xp: Backend, high: Array, low: Array, amount: tuple[Reading, Array]) -> Array:
         reading, counted = amount
         is_last = np.arange(5) == 4
-        return xp.maximum(high, xp.where(is_last, counted > 0, np.float32([*reading, 0])))
+        return xp.maximum(high, xp.where(is_last, counted > 0, np.array([*reading, 0], np.float32)))
 
     def _combine(self, mine: Seen, theirs: Seen) -> Seen:
         joined = Seen(mine.reading.joined(theirs.reading), mine.has_data or theirs.has_data)

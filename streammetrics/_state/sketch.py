@@ -76,7 +76,7 @@ class Sketch(Variable):
     @property
     def columns(self) -> int:
         """0 until rows arrive."""
-        return self.raw.columns
+        return int(self.raw.columns)
 
     @property
     def expected_columns(self) -> int:
@@ -116,7 +116,7 @@ class Sketch(Variable):
         """The table of each column, with every waiting row in it."""
         if self.raw.waiting or self.raw.packed:
             self.set(_folded(self.raw))
-        return self.raw.tables
+        return tuple(self.raw.tables)
 
     def merge(self, others: Sequence[Self]) -> None:
         parts = [part.raw for part in (self, *others) if part.raw.columns]

@@ -19,17 +19,21 @@ def joined(statistics: Sequence[Statistic]) -> Statistic:
     if len(statistics) == 1 or first is None:
         return first
     if isinstance(first, Cells | Rows):
-        return type(first)(*map(_concatenated, zip(*statistics, strict=True)))
+        return type(first)(*map(concatenated, zip(*statistics, strict=True)))
     if isinstance(first, Moments):
         return Moments.joined(statistics)
     if isinstance(first, Largest):
         return Largest(np.max(statistics))
     if isinstance(first, tuple):
         return tuple(map(joined, zip(*statistics, strict=True)))
-    return np.add.reduce(statistics, dtype=float) if np.ndim(first) else float(sum(statistics))
+    return (
+        np.add.reduce(statistics, dtype=float)
+        if isinstance(first, np.ndarray)
+        else float(sum(statistics))
+    )
 
 
-def _concatenated(arrays: Sequence[Any]) -> Any:
+def concatenated(arrays: Sequence[Any]) -> Any:
     return None if arrays[0] is None else np.concatenate(arrays)
 
 

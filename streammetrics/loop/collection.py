@@ -168,7 +168,7 @@ class MetricCollection(Stateful):
             route.update(self, self._feed.for_route(inputs))
         self._feed.call(inputs, values)
 
-    def _inputs(  # type: ignore[override]
+    def _inputs(
         self, y_true: Any = None, y_pred: Any = None, sample_weight: Any = None, **values: Any
     ) -> Sequence[Any] | None:
         try:
@@ -231,7 +231,7 @@ class MetricCollection(Stateful):
             member._report()
         if not self._has_data():
             problem = "the epoch saw no data"
-            fix = "An iterator can be read only once: make a new one. Weight 0 and ignored labels do not count."
+            fix = "An iterator can be read only once: make a new one. Padding does not count."
             raise self._blame(InputError(problem, fix))
         if history is not None:
             history._record(self._named_scalars(None), self)

@@ -69,7 +69,7 @@ class Feed:
         if values.keys() != self.keywords:
             raise InputError(
                 f"the keywords must be {sorted(self.keywords)}; received {sorted(values)}",
-                "Each Mean, Sum, Min, Max and Quantile member is fed by its name, without the prefix.",
+                "A member of values, such as a Mean, is fed by its name without the prefix.",
             )
         found = (
             [y_true, y_pred, weights]

@@ -1,5 +1,7 @@
 """Losses on predicted probabilities or logits."""
 
+from __future__ import annotations
+
 from attrs import field
 
 from streammetrics._config.fields import configured, option

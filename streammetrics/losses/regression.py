@@ -1,5 +1,7 @@
 """Losses on real-valued targets."""
 
+from __future__ import annotations
+
 from streammetrics._config.fields import configured
 from streammetrics._config.options import Reduction
 from streammetrics._formulas import regression, similarity

@@ -1,5 +1,7 @@
 """How often predictions are right."""
 
+from __future__ import annotations
+
 import warnings
 from typing import Any
 

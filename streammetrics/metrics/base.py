@@ -246,7 +246,7 @@ def _returning_snapshots(result: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _guarded(update_state: Callable[..., Any]) -> Callable[..., Any]:
-    """Give a user's `update_state` NumPy input, watch what it changes, and undo that if it raises."""
+    """Give a user's `update_state` NumPy, watch what it changes, and undo that if it raises."""
 
     @functools.wraps(update_state)
     def wrapper(self: Metric, *args: Any, **kwargs: Any) -> Any:

@@ -1,5 +1,7 @@
 """Whether predicted probabilities mean what they say."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,6 +18,7 @@ from streammetrics._formulas.agreement import ratio
 from streammetrics._formulas.outcomes import Classes
 from streammetrics._formulas.thresholds import Cuts
 from streammetrics._inputs import rules
+from streammetrics._inputs.errors import CHANNELS_FIRST
 from streammetrics._inputs.layout import Layout, with_score_rows
 from streammetrics._inputs.outline import Outline
 from streammetrics._inputs.reading import ELEMENTS, ROWS, Reading, by_shape
@@ -29,9 +32,7 @@ from streammetrics.metrics.streaming import StreamingMetric
 
 @configured
 class _OfProbabilities(StreamingMetric):
-    _advice = {
-        "multi_label": "For multi-label data, flatten both arrays. If the classes lie along axis 1, pass axis=1."
-    }
+    _advice = {"multi_label": f"For multi-label data, flatten both arrays. {CHANNELS_FIRST}"}
 
     from_logits: bool = field(default=False, kw_only=True)
     ignore_class: Ignored | None = field(default=None, kw_only=True)

@@ -1,5 +1,7 @@
 """Metrics that keep a whole confusion matrix."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -94,7 +96,7 @@ class ConfusionMatrix(_OfAnyClassInput):
         weighted avg     0.8333  0.6667  0.6667        3
         """
         counts = agreement.outcomes(self.total_cm.view)
-        scores = agreement.precision, agreement.recall, agreement.FBeta()
+        scores = agreement.precision, agreement.recall, agreement.f_beta
         support = counts[0] + counts[2]
         columns = [ratio(*score(*counts)) for score in scores]
         rows = [

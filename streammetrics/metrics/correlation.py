@@ -1,5 +1,7 @@
 """Metrics that compare errors with the spread of the data."""
 
+from __future__ import annotations
+
 import math
 import warnings
 from collections.abc import Callable, Sequence

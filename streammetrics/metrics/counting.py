@@ -52,7 +52,8 @@ def one_class_of(
         and (settled.kind, settled.width) != (ROWS, width)
     ):
         raise InputError(
-            f"y_pred must have a column per class for class_id to choose from; received shape {outline.p.shape}",
+            "y_pred must have a column per class for class_id to choose from; "
+            f"received shape {outline.p.shape}",
             "One score per sample needs no class_id.",
         )
     layout = with_score_rows(layout._replace(min_classes=1), outline, splits_rows=True)
@@ -110,7 +111,7 @@ class Counting:
     num_classes: int | None = None
     class_names: Sequence[str] = ()
     zero_division: float = 0.0
-    rate: Rate = agreement.FBeta()
+    rate: Rate = agreement.f_beta
     scores_positives: bool = False
     """Whether one score per sample concerns the positive class alone, as in Keras' F-scores."""
     is_single_label: bool = False
@@ -177,7 +178,7 @@ class ByThreshold(Counting):
             return Recipe(layout, checks, measure, reading, lambda xp, counts: counts[chosen])
         places = np.searchsorted(cuts.thresholds, self.thresholds)
 
-        def share(xp: Backend, table: Any) -> tuple[Any, ...]:
+        def share(xp: Backend, table: Any) -> Any:
             table = dense(table, 2 * len(cuts.thresholds) + 2).reshape(-1, 2)
             below, above = table.cumsum(0)[places], table[::-1].cumsum(0)[-2 - places]
             return (above[:, 1], above[:, 0], below[:, 1], below[:, 0])[chosen]
@@ -189,7 +190,7 @@ class ByThreshold(Counting):
         reading, class_id = Reading(), self.class_id
         if class_id is not None:
             reading = one_class_of(self.layout, outline, settled, class_id)[1]
-        selections = tuple(self._selection(layout, outline, x) for x in self.thresholds or [None])  # type: ignore[list-item]
+        selections = tuple(self._selection(layout, outline, x) for x in self.thresholds or [None])
         checks = (checks[0], self._cuts(outline).rule) if self.thresholds else checks
 
         def share(xp: Backend, found: Any) -> list[Any]:
@@ -235,7 +236,7 @@ class ByClass(Counting):
         layout, checks, classes = single_label(
             self.layout, outline, reading, count or None, cuts, are_scores
         )
-        reading = reading._replace(width=classes.count or 0)
+        reading = reading._replace(width=classes.size or 0)
         return Recipe(layout, checks, Measure(outcomes.pair_outcomes, (classes,)), reading)
 
     def _is_binary(self, outline: Outline, settled: Reading, are_scores: bool) -> bool:
@@ -284,7 +285,9 @@ class BySample(Counting):
         reading = by_shape(outline, settled, self.layout.axis)
         if reading.kind in (ELEMENTS, LABEL_ROWS):
             self.layout._replace(axis=-1, true_rows=reading.kind == LABEL_ROWS).fit(outline)
-            problem = f'average="samples" needs a row of predictions per sample; received shape {outline.p.shape}'
+            problem = (
+                f'average="samples" needs rows of predictions; received shape {outline.p.shape}'
+            )
             raise InputError(problem, 'For one prediction per sample, pass average="micro".')
         layout, checks, selection = self._rows(outline)
         require_columns("num_classes", self.num_classes, reading.width)

@@ -1,5 +1,7 @@
 """Counts of outcomes at fixed thresholds."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import ClassVar
 

@@ -1,5 +1,7 @@
 """How much probability the predictions give to the truth."""
 
+from __future__ import annotations
+
 import numpy as np
 from attrs import field
 

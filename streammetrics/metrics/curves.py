@@ -1,5 +1,7 @@
 """The base of the metrics that look at every threshold, and the areas under their curves."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
@@ -33,6 +35,7 @@ from streammetrics._inputs.outline import Outline
 from streammetrics._inputs.reading import ELEMENTS, ROWS, Reading, by_shape
 from streammetrics._inputs.samples import Samples
 from streammetrics._state.sketch import Rows, Sketch, require_room_for
+from streammetrics._state.statistics import mapped
 from streammetrics._state.table import Table, padded
 from streammetrics._state.variable import Variable, require_room
 from streammetrics.metrics.counting import is_softmax, label_rule, one_class_of
@@ -62,7 +65,7 @@ def _binned(samples: Samples, cuts: Cuts, by_column: bool, *options: Any) -> tup
 
 
 def _as_one_column(xp: Backend, found: tuple[Rows]) -> tuple[Rows]:
-    return (Rows(*(x if x is None else x.reshape(-1) for x in found[0])),)
+    return (mapped(lambda x: x.reshape(-1), found[0]),)
 
 
 class _Arguments(StreamingMetric):

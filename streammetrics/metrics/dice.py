@@ -1,5 +1,7 @@
 """The Dice score of segmentation masks."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import Any
 
@@ -28,7 +30,7 @@ from streammetrics.metrics.streaming import StreamingMetric, require_class_names
 
 
 def _overlaps(samples: Samples, classes: Classes, images: int, scored: tuple[bool, ...]) -> Any:
-    """For each image and class the weight of hits, labels and predictions; and each image's size."""
+    """By image and class, the weight of hits, labels and predictions; and each image's size."""
     actual, predicted = classes.of(samples)
     xp, count = samples.xp, len(scored)
     first = xp.cast(samples.items, actual.dtype) * count
@@ -53,7 +55,7 @@ def _by_image(
     scores = xp.where(is_present, xp.ratio(2 * hits, actual + predicted), 0.0)
     means, shown = (
         xp.ratio(scores.sum(1), xp.wide(is_present.sum(1))),
-        slice(-(classes.count or 1), None),
+        slice(-(classes.size or 1), None),
     )
     by_class = [(x * weights[:, None]).sum(0)[shown] for x in (scores, is_present)]
     return (means * weights).sum(), (is_present.any(1) * weights).sum(), *by_class
@@ -111,7 +113,7 @@ class DiceScore(StreamingMetric):
                 self._layout, outline, reading, count or None, cuts, self.from_logits
             )
             layout, rules, classes = found
-        reading = reading._replace(width=classes.count or 1)
+        reading = reading._replace(width=classes.size or 1)
         if not self.per_image and is_binary:
             measure = Measure(outcomes.at_thresholds, (cuts, None, False))
             return Recipe(layout, rules, measure, reading, lambda xp, counts: counts[:3])
@@ -135,9 +137,9 @@ class DiceScore(StreamingMetric):
         width = self._reading.raw.reading.width
         sums = [padded(x.value, width) for x in self._accumulators if isinstance(x, Table)]
         if self.per_image:
-            return np.asarray(agreement.ratio(*sums, np.nan))  # type: ignore[call-arg]
-        is_defined = agreement.is_defined(*sums, self._layout.ignored if width > 1 else ())  # type: ignore[call-arg, arg-type]
-        return np.where(is_defined, agreement.ratio(*agreement.FBeta()(*sums)), np.nan)
+            return np.asarray(agreement.ratio(sums[0], sums[1], np.nan))
+        is_defined = agreement.is_defined(sums, self._layout.ignored if width > 1 else ())
+        return np.where(is_defined, agreement.ratio(*agreement.f_score(1.0)(*sums)), np.nan)
 
     def result(self) -> float:
         if self.per_image:

@@ -1,5 +1,7 @@
 """The strings "accuracy" and "crossentropy", which pick a metric from the first batch."""
 
+from __future__ import annotations
+
 from typing import Any
 
 from attrs import field
@@ -97,15 +99,14 @@ class Inferred(WeightedMean):
     def _blame(self, error: InputError) -> ValueError:
         chosen = self.chosen if self._is_set_up else None
         name = "Accuracy" if self.kind == "accuracy" else "Crossentropy"
+        binary, sparse = f'use "binary_{self.kind}"', f"SparseCategorical{name}"
         advice = {
             **(chosen._advice if chosen else {}),
-            "multi_label": f'For multi-label data, use "binary_{self.kind}". If the classes lie '
-            f"along axis 1, use Categorical{name}(axis=1).",
-            "no_label": f'Give a padded row weight 0. For multi-label data, use "binary_{self.kind}".',
-            "axis": f"These shapes would fit SparseCategorical{name}(axis=1).",
-            "logits": f"For logits, use Binary{name} or SparseCategorical{name}, with from_logits=True."
-            if self.kind == "crossentropy"
-            else "For logits, use BinaryAccuracy(from_logits=True).",
-            "ids": f"If such a label marks padding, use SparseCategorical{name} with it as ignore_class.",
+            "multi_label": f"For multi-label data, {binary}. If the classes lie along axis 1, use "
+            f"Categorical{name}(axis=1).",
+            "no_label": f"Give a padded row weight 0. For multi-label data, {binary}.",
+            "axis": f"These shapes would fit {sparse}(axis=1).",
+            "logits": f"For logits, use a class such as Binary{name}, with from_logits=True.",
+            "ids": f"If such a label marks padding, use {sparse} with it as ignore_class.",
         }
         return error.blame(f"{type(chosen).__name__ if chosen else name} {self.name!r}", advice)

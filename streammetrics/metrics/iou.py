@@ -1,5 +1,7 @@
 """Intersection over union, for segmentation."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,7 +19,7 @@ from streammetrics._formulas.agreement import ratio
 from streammetrics._formulas.outcomes import Classes
 from streammetrics._formulas.thresholds import Cuts
 from streammetrics._inputs import rules
-from streammetrics._inputs.errors import Advice, InputError
+from streammetrics._inputs.errors import CHANNELS_FIRST, Advice, InputError
 from streammetrics._inputs.outline import Outline
 from streammetrics._inputs.reading import Reading
 from streammetrics._state.variable import Variable
@@ -58,13 +60,13 @@ class _IoU(MatrixMetric):
         )
         labels = "" if true_rows else " For one-hot labels, pass sparse_y_true=False."
         return {
-            "predicted_ids": "For scores, use BinaryIoU, or pass sparse_y_pred=False if they are rows.",
+            "predicted_ids": "For scores, use BinaryIoU, or for rows of them sparse_y_pred=False.",
             "shapes": scores + labels,
             "rows": scores,
             "sparse": "For class ids as labels, use MeanIoU or IoU with sparse_y_true=True.",
             "dense": scores + labels,
             "binary": "For one score per pixel, use BinaryIoU. " + scores * pred_rows,
-            "multi_label": "If the classes lie along axis 1, pass axis=1. For multi-label masks, use BinaryIoU.",
+            "multi_label": f"{CHANNELS_FIRST} For multi-label masks, use BinaryIoU.",
         }
 
     def _recipe(self, outline: Outline, settled: Reading) -> Recipe:
@@ -81,7 +83,7 @@ class _IoU(MatrixMetric):
     def per_class(self) -> ndarray:
         """The IoU of every class; NaN for one that is ignored or has not occurred."""
         counts = agreement.outcomes(self.total_cm.view)
-        is_defined = agreement.is_defined(*counts, self._layout.ignored)
+        is_defined = agreement.is_defined(counts, self._layout.ignored)
         return np.where(is_defined, ratio(*agreement.jaccard(*counts)), np.nan)
 
     def result(self) -> float:

@@ -1,5 +1,7 @@
 """Mean margin losses."""
 
+from __future__ import annotations
+
 from attrs import field
 
 from streammetrics._config.fields import configured

@@ -1,5 +1,7 @@
 """The best value of one rate among the thresholds at which another reaches a target."""
 
+from __future__ import annotations
+
 from typing import ClassVar
 
 from numpy import ndarray

@@ -1,5 +1,7 @@
 """Quantiles in fixed memory."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
 

@@ -1,5 +1,7 @@
 """Metrics of ranked lists, under the names of keras-rs."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable
 from typing import Any, ClassVar
@@ -46,7 +48,7 @@ class _Ranking(WeightedMean):
     _is_graded = False
     _advice = {
         "binary": "A row is one list: pass scores of shape (lists, items).",
-        "ids": "One label per list is the position of its relevant item; a negative one is padding.",
+        "ids": "One label per list is the position of that list's relevant item.",
     }
 
     k: int | None = None

@@ -1,5 +1,7 @@
 """Precision, recall and the F-scores."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import Any
 
@@ -164,7 +166,7 @@ class _FScore(RateMetric):
         return self._counted(  # type: ignore[no-any-return]
             BySample if settings["average"] == "samples" else ByClass,
             thresholds=() if settings["threshold"] is None else (settings["threshold"],),
-            rate=agreement.FBeta(settings.get("beta", 1.0)),
+            rate=agreement.f_score(settings.get("beta", 1.0)),
             scores_positives=True,
         )
 

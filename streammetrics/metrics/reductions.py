@@ -1,5 +1,7 @@
 """Metrics of plain values, such as a loss that the training step has computed."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
@@ -80,7 +82,7 @@ class Mean(OfValues, WeightedMean):
     2.0
     """
 
-    direction = _LossesFall()  # type: ignore[assignment]
+    direction = _LossesFall()
     _takes = MEAN_OF_VALUES
 
     name: str = "mean"

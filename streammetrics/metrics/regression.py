@@ -1,5 +1,7 @@
 """Mean errors of real-valued predictions."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 
 import numpy as np

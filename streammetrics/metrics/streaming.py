@@ -10,7 +10,7 @@ from streammetrics._engine import route
 from streammetrics._engine.hosted import compiled_call
 from streammetrics._engine.plan import Members
 from streammetrics._engine.recipe import Recipe, Source
-from streammetrics._inputs.errors import InputError
+from streammetrics._inputs.errors import CHANNELS_FIRST, InputError
 from streammetrics._inputs.layout import Layout, ignored_ids, labelled
 from streammetrics._inputs.outline import Outline, length_of
 from streammetrics._inputs.reading import Reading
@@ -72,7 +72,7 @@ class StreamingMetric(Metric):
         """Whether a collection may bypass `update_state`."""
         return not hasattr(type(self).update_state, "__wrapped__")
 
-    def _inputs(self, y_true: Input, y_pred: Input, sample_weight: Input = None) -> Any:  # type: ignore[override]
+    def _inputs(self, y_true: Input, y_pred: Input, sample_weight: Input = None) -> Any:
         return (y_true, y_pred, sample_weight) if self._is_routed else None
 
     @property
@@ -124,5 +124,5 @@ def require_columns(argument: str, stated: int | None, received: int) -> None:
     if stated and stated != received:
         raise InputError(
             f"y_pred must have the {stated} columns that {argument} states; received {received}",
-            f"Check {argument}. If the classes lie along axis 1, pass axis=1.",
+            f"Check {argument}. {CHANNELS_FIRST}",
         )

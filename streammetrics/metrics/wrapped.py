@@ -106,13 +106,13 @@ class MeanMetricWrapper(WeightedMean):
         else:
             compiled_call(compiler, self, "update_state", (y_true, y_pred, sample_weight), {})
 
-    def _inputs(self, y_true: Input, y_pred: Input, sample_weight: Input = None) -> Any:  # type: ignore[override]
+    def _inputs(self, y_true: Input, y_pred: Input, sample_weight: Input = None) -> Any:
         return self._prepared(y_true, y_pred, sample_weight, True) if self._is_routed else None
 
     def _prepared(
         self, y: Input, p: Input, weights: Input, is_traced: bool = False
     ) -> Sequence[Any]:
-        """The inputs of the route: the batch for a formula, and else the values and their weights."""
+        """The route's inputs: the batch for a formula, or else the values and their weights."""
         if self._is_formula:
             return y, p, weights
         try:
@@ -140,7 +140,7 @@ class MeanMetricWrapper(WeightedMean):
             rows = (*getattr(batch.p, "shape", ()), 1)[0]
             return values, xp.full(float(rows), values) * (1 if weights is None else weights)
         is_one_value = found.is_broadcast and not isinstance(self._fn, Loss) and weights is not None
-        if is_one_value and (xp is not NUMPY or np.ptp(weights)):
+        if is_one_value and (xp is not NUMPY or np.ptp(np.asarray(weights))):
             raise InputError(
                 "fn must return a value per sample for sample_weight to apply; received one value",
                 "Do not reduce over the first axis.",
@@ -162,7 +162,7 @@ class MeanMetricWrapper(WeightedMean):
         if family_of(self._fn) is None and family_of(type(self._fn)) is None:
             return False
         is_pooled = name in ("dice", "tversky") and axis is None
-        return name == "circle" or is_pooled or 0 in np.atleast_1d(axis)
+        return name == "circle" or is_pooled or 0 in np.atleast_1d(-1 if axis is None else axis)
 
 
 def _without_unweighted_rows(batch: Batch) -> Batch:

@@ -105,7 +105,7 @@ class Emitter:
                 self.value(node)
 
     def reduce_rows(self, roots: Iterable[Node]) -> None:
-        """Run every pass over the sample's rows. Those that need none of each other share a loop."""
+        """Run every pass over the sample's rows. Independent ones share a loop."""
         depth: dict[int, int] = {}
         passes = defaultdict(list)
         for node in reachable(roots):
@@ -181,8 +181,8 @@ class Emitter:
         return (
             getattr(b, _INT_OPS[op])(*values)
             if op in _INT_OPS
-            else self.compare(op, *values, is_float)
-        )  # type: ignore[call-arg]
+            else self.compare(op, values[0], values[1], is_float)
+        )
 
     def _load(self, node: Node, position: Value) -> Value:
         b, kind, (number, stored) = self.b, ir_type(node.dtype), node.detail

@@ -26,11 +26,10 @@ class Loop(Backend):
     """Whatever a loop cannot do right, it declines, and the batch takes the plain route."""
 
     float32, float64, int32 = FLOAT32, FLOAT64, INT32
-    exp, expm1, log, log1p, where = map(  # type: ignore[assignment]
-        staticmethod, (maths.exp, maths.expm1, maths.log, maths.log1p, where)
-    )
 
     def __init__(self, width: int) -> None:
+        self.exp, self.expm1, self.log, self.log1p = maths.exp, maths.expm1, maths.log, maths.log1p
+        self.where = where
         self.graph = Graph(width)
         self.arrays: list[np.dtype[Any]] = []
         """The type that each input is stored in."""
@@ -89,28 +88,28 @@ class Loop(Backend):
 
     # Element by element.
 
-    def zeros_like(self, x: Node) -> Node:  # type: ignore[override]
+    def zeros_like(self, x: Node) -> Node:
         return self.graph.cast(0, x.dtype).with_axes(x.ndim)
 
-    def square(self, x: Node) -> Node:  # type: ignore[override]
+    def square(self, x: Node) -> Node:
         return x * x
 
-    def sqrt(self, x: Node) -> Node:  # type: ignore[override]
+    def sqrt(self, x: Node) -> Node:
         return self.graph.node("call", x.dtype, x, detail="sqrt")
 
-    def floor(self, x: Node) -> Node:  # type: ignore[override]
+    def floor(self, x: Node) -> Node:
         return self.graph.node("call", x.dtype, x, detail="floor")
 
-    def isnan(self, x: Node) -> Node:  # type: ignore[override]
+    def isnan(self, x: Node) -> Node:
         return x != x
 
-    def isinf(self, x: Node) -> Node:  # type: ignore[override]
+    def isinf(self, x: Node) -> Node:
         return abs(x) == math.inf
 
-    def minimum(self, a: Node, b: Node) -> Node:  # type: ignore[override]
+    def minimum(self, a: Node, b: Node) -> Node:
         return where((a < b) | (a != a), a, b)
 
-    def maximum(self, a: Node, b: Node) -> Node:  # type: ignore[override]
+    def maximum(self, a: Node, b: Node) -> Node:
         return where((a > b) | (a != a), a, b)
 
     def clip(self, x: Node, low: float, high: float | None = None) -> Node:
@@ -203,7 +202,7 @@ class Loop(Backend):
         return self._effect("first", self.wide(x), is_kept, detail=x.width)
 
     def deviations(self, x: Node, centre: Node) -> Node:
-        return self.wide(x) - centre
+        return self.cast(x, FLOAT64) - centre
 
     def listed(self, x: Node) -> Node:
         return self._effect("list", x)
