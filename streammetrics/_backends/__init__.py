@@ -22,6 +22,7 @@ __all__ = [
     "unwrapped",
 ]
 
+_ON_HOST = np.ndarray, float, type(None), list, np.generic
 _by_type: dict[type, Backend | None] = {}
 _compilers: dict[str, Compiler] = {}
 
@@ -30,7 +31,7 @@ def backend_of(values: Any) -> Backend | None:
     """The backend of a tensor. None for anything else, NumPy's own arrays included."""
     if "torch" in modules and isinstance(values, modules["torch"].Tensor):
         return _torch()  # Not cached, because `torch.compile` would guard on the cache.
-    if isinstance(values, np.ndarray | np.generic | list | float | None):
+    if isinstance(values, _ON_HOST):
         return None
     if type(values) not in _by_type:
         _by_type[type(values)] = _find(values)

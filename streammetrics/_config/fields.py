@@ -3,7 +3,8 @@
 import functools
 import inspect
 import re
-from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar, dataclass_transform
 
 import attrs
 
@@ -11,6 +12,7 @@ from streammetrics._config import serialization
 from streammetrics._config.options import CHECKS, Check, optional
 from streammetrics._inputs.errors import NO_ADVICE, Advice, InputError
 
+T = TypeVar("T")
 C = TypeVar("C", bound="Configured")
 
 
@@ -137,6 +139,24 @@ class Configured:
     def __repr__(self) -> str:
         return f"<{type(self).__name__} name={self.name!r}>"
 
+
+def _derived(method: Callable[[Any], T]) -> property:
+    """A property that follows from the configuration, and is worked out once."""
+
+    @functools.wraps(method)
+    def remembered(self: Configured) -> T:
+        found: T | None = self._cache.get(method)
+        if found is None:
+            found = self._cache[method] = method(self)
+        return found
+
+    return property(remembered)
+
+
+if TYPE_CHECKING:
+    derived = property
+else:
+    derived = _derived
 
 _signature = functools.cache(inspect.signature)
 

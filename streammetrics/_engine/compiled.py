@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
 from numpy import ndarray
 
 from streammetrics._backends import NUMPY
@@ -65,27 +64,24 @@ class Fused:
             outlines.append(_Outline(*known, types, part.fit.width, room))
         self.parts = plan.parts
         self.kernel, self.targets = _traced(tuple(outlines))
-        self.widths = [part.fit.width for part in plan.parts]
-        self.counts = [part.size for part in plan.parts]
+        self.shapes = tuple((part.size, part.fit.width) for part in plan.parts)
         self.direct = None
         """Where the loop's arrays stand among the inputs, if they need no arranging."""
-        if all(part.is_plain for part in plan.parts):
-            self.direct = [
-                i for part in plan.parts for i in part.source[:3] if inputs[i] is not None
-            ]
+        if all(part.is_plain and part.weigher is None for part in plan.parts):
+            self.direct = [i for x in plan.parts for i in x.source[:3] if inputs[i] is not None]
 
     def block(self, part: Part, arrays: Sequence[ndarray | None]) -> Statistic:
         """The statistic of one block of one part; None if it must take the plain route."""
         position, kernel = self.parts.index(part), self.kernel
         given = [x.ravel() for x in arrays if x is not None]
-        counts = [0] * len(self.parts)
-        counts[position] = len(given[1]) // (part.fit.width if part.layout.pred_rows else 1)
-        storage = kernel.storage(counts, self.widths, 1)
-        if not kernel.run(
-            storage.buffer, storage.sizes, (*kernel.idle_around(position, given), *storage.lists)
-        ):
+        samples = len(given[1]) // (part.fit.width if part.layout.pred_rows else 1)
+        shapes = [(0, width) for _, width in self.shapes]
+        shapes[position] = samples, part.fit.width
+        storage = kernel.storage(tuple(shapes), 1)
+        before, after = kernel.idle[position]
+        if not kernel.run(storage.buffer, storage.sizes, (*before, *given, *after, *storage.lists)):
             return None
-        return statistics.mapped(storage.reader(position), self.targets[position])
+        return statistics.mapped(functools.partial(storage.read, position), self.targets[position])
 
 
 class LoopPile(Pile):
@@ -94,21 +90,25 @@ class LoopPile(Pile):
     def __init__(self, plan: Plan, members: Members) -> None:
         super().__init__(plan, members)
         fused: Fused = plan.loop
-        listed = fused.kernel.listed_values(fused.counts, fused.widths)
+        listed = sum(fused.kernel.needs(fused.shapes)[1])
         room = min(max(_MOST_LISTED_VALUES // (listed + 1), 1), _MOST_BATCHES)
-        self.storage = fused.kernel.storage(fused.counts, fused.widths, room)
-        self.run = functools.partial(fused.kernel.run, self.storage.buffer, self.storage.sizes)
-        self.direct, self.lists = fused.direct, self.storage.lists
+        self.storage = storage = fused.kernel.storage(fused.shapes, room)
+        self.run = functools.partial(fused.kernel.run, storage.buffer, storage.sizes)
+        self.direct, self.lists = fused.direct, storage.lists
 
     def take(self, inputs: Sequence[Any]) -> bool:
+        arrays = []
         if self.direct is not None:
-            arrays = [inputs[i].ravel() for i in self.direct]
+            for position in self.direct:
+                arrays.append(inputs[position].ravel())
         else:
-            found = (part.arranged(NUMPY, inputs) for part in self.plan.parts)
-            arrays = [np.ravel(x) for some in found for x in some if x is not None]
+            for part in self.plan.parts:
+                arrays += [x.ravel() for x in part.whole(inputs) if x is not None]
         return self.run((*arrays, *self.lists))
 
     def settled(self) -> tuple[list[Statistic] | None, Counter[str]]:
-        targets, storage = self.plan.loop.targets, self.storage
-        found = [statistics.mapped(storage.reader(i), target) for i, target in enumerate(targets)]
-        return found if storage.batches else None, Counter()
+        found = [
+            statistics.mapped(functools.partial(self.storage.read, position), target)
+            for position, target in enumerate(self.plan.loop.targets)
+        ]
+        return found, Counter()

@@ -52,4 +52,6 @@ class Weigher:
         stands_for_all = (
             self.is_scalar and self.rows is not None and weights.shape[:1] in ((), (1,))
         )
-        return values, xp.sum(xp.wide(weights), axes) * (self.rows if stands_for_all else 1)
+        return values, xp.sum(
+            xp.wide(weights) * self.rows if stands_for_all else xp.wide(weights), axes
+        )

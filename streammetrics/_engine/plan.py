@@ -41,9 +41,13 @@ class Part:
     def __init__(self, source: Source, fit: Fit, outline: Outline, weigher: Weigher | None) -> None:
         self.source, self.fit, self.layout, self.weigher = source, fit, fit.layout, weigher
         self.size = math.prod(fit.positions)
-        self.is_plain = weigher is None and fit.is_plain(outline)
+        self.is_plain = fit.is_plain(outline)
         axes = [len(form.shape) for form in outline if form is not None]
-        self.is_flat = set(axes) == {1} and not (self.layout.true_rows or self.layout.pred_rows)
+        self.is_flat = (
+            self.is_plain
+            and set(axes) == {1}
+            and not (self.layout.true_rows or self.layout.pred_rows)
+        )
         self.rules: list[Rule] = []
         self.askers: dict[Rule, int] = {}
         """For each rule, the first member that has it."""
@@ -93,12 +97,15 @@ class Part:
     def places(self, block_elements: int) -> list[blocks.Index]:
         return blocks.cut(self.fit.positions, max(block_elements // max(self.fit.width, 2), 1))
 
+    def whole(self, inputs: Sequence[Any]) -> list[Array]:
+        """As `arranged` for NumPy, but only in the right order, and not in the right shape."""
+        return (
+            [*self.inputs(NUMPY, inputs), None] if self.is_plain else self.arranged(NUMPY, inputs)
+        )
+
     def block(self, inputs: Sequence[Any]) -> list[Array]:
         """A whole NumPy batch, flat."""
-        if not self.is_plain:
-            return self.flat(NUMPY, self.arranged(NUMPY, inputs))
-        arrays = [*self.inputs(NUMPY, inputs), None]
-        return arrays if self.is_flat else self.flat(NUMPY, arrays)
+        return self.whole(inputs) if self.is_flat else self.flat(NUMPY, self.whole(inputs))
 
     def check(self, xp: Backend, arrays: Sequence[Array]) -> None:
         """Raise `BrokenRule` for a flat block on the host."""

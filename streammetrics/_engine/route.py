@@ -19,6 +19,7 @@ from streammetrics._inputs.outline import form_of
 from streammetrics._inputs.reading import Reading
 from streammetrics._state import statistics
 from streammetrics._state.accumulators import Seen
+from streammetrics._state.statistics import Statistic
 from streammetrics._state.transaction import (
     atomically,
     current_transaction,
@@ -36,6 +37,7 @@ class Owner(Protocol):
     _backlog: "Backlog | None"
     _cache: dict[Any, Any]
     _is_compiled: bool
+    _was_just_read: bool
 
     @property
     def _members(self) -> Members: ...
@@ -58,16 +60,28 @@ def update(owner: Owner, inputs: Sequence[Any]) -> None:
             xp, inputs, signature = _converted(owner, inputs)
             break
     signature, backlog = tuple(signature), owner._backlog
-    may_wait = current_transaction() is None
-    if may_wait and backlog is not None and (pile := backlog.piles.get(signature)) is not None:
+    is_outermost = current_transaction() is None
+    if is_outermost and backlog is not None and (pile := backlog.piles.get(signature)) is not None:
         with backlog.lock:
             if backlog.piles and pile.take(inputs):
                 return
             backlog.drain()
     members = owner._members
     plan = _plan(owner, members, xp, inputs, signature)
-    if plan.parts and not (may_wait and plan.is_small and _waits(owner, plan, signature, inputs)):
+    # Waiting saves nothing where a read follows every batch, though a device must always wait.
+    may_wait = is_outermost and plan.is_small and (xp is not NUMPY or not owner._was_just_read)
+    if owner._was_just_read:
+        vars(owner)["_was_just_read"] = False
+    if not plan.parts or (may_wait and _waits(owner, plan, signature, inputs)):
+        return
+    if not (plan.is_small and xp is NUMPY):
         atomically(partial(_fold_now, plan, members, inputs))
+        return
+    found = [_measured(plan, part, members, inputs) for part in plan.parts]
+    if is_outermost:
+        atomically(partial(plan.fold, members, found))
+    else:
+        plan.fold(members, found)
 
 
 def _converted(owner: Owner, inputs: Sequence[Any]) -> tuple[Backend, list[Any], list[Any]]:
@@ -166,19 +180,23 @@ def _fold_now(plan: Plan, members: Members, inputs: Sequence[Any]) -> None:
 def _block_statistics(plan: Plan, part: Part, members: Members, inputs: Sequence[Any]) -> Any:
     arrays = part.arranged(NUMPY, inputs)
 
-    def plain(index: Index) -> Any:
-        block = [x if x is None else x[index] for x in arrays]
-        return checked(part.measure, part, members, inputs, part.flat(NUMPY, block))
+    def measure(index: Index) -> Statistic:
+        return _measured(
+            plan, part, members, inputs, [x if x is None else x[index] for x in arrays]
+        )
 
-    if plan.loop is None:
-        return each_block(NUMPY, plain, part.places(NUMPY.block_elements))
+    return each_block(NUMPY, measure, part.places((plan.loop or NUMPY).block_elements))
 
-    def fused(index: Index) -> Any:
-        found = plan.loop.block(part, [x if x is None else x[index] for x in arrays])
-        # The plain route says what is wrong, or else has the precision that the loop lacked.
-        return found or plain(index)
 
-    return each_block(NUMPY, fused, part.places(plan.loop.block_elements))
+def _measured(
+    plan: Plan, part: Part, members: Members, inputs: Sequence[Any], block: Any = None
+) -> Statistic:
+    """Of one block of NumPy inputs, or of all."""
+    if plan.loop is not None and (found := plan.loop.block(part, block or part.whole(inputs))):
+        return found
+    # If a loop has declined, this says what is wrong, or has the precision that the loop lacked.
+    flat = part.block(inputs) if block is None else part.flat(NUMPY, block)
+    return checked(part.measure, part, members, inputs, flat)
 
 
 class Backlog:
@@ -200,6 +218,8 @@ class Backlog:
         with self.lock:
             if self.piles:
                 independently(self._fold)
+                for state in self.states:  # Reads are faster that way.
+                    state.backlog = None
 
     def discard(self) -> None:
         """For a reset, which keeps only what a string such as "accuracy" has chosen."""

@@ -56,6 +56,7 @@ class Stateful(Checkpointed):
     """Whether its results go by the names of its members, not by its own."""
     _is_shared = False
     _is_compiled = False
+    _was_just_read = False
     _backlog: route.Backlog | None = None
     _refusal: Refusal | None = None
     _latest_values: Any = None
@@ -253,6 +254,7 @@ class Stateful(Checkpointed):
             state.raw  # noqa: B018  Drains whatever waits for it.
         if self._backlog is not None:
             self._backlog.drain()
+            vars(self)["_was_just_read"] = True
         if self._refusal is not None:
             self._refusal.report()
 
@@ -297,5 +299,5 @@ class Stateful(Checkpointed):
         raise NotImplementedError
 
 
-_PASSING = frozenset({"_backlog", "_refusal", "_latest_values", "_is_shared"})
+_PASSING = frozenset({"_backlog", "_refusal", "_latest_values", "_is_shared", "_was_just_read"})
 """Attributes that belong to one object's stream, and not to its clones."""

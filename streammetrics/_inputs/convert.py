@@ -122,9 +122,9 @@ def placed(xp: Backend, values: Any, like: Array, argument: str, float_type: Any
 
     Floats that come from another library are held to `float_type`, if there is one.
     """
-    values = unwrapped(values)
     if xp is NUMPY:
         return as_numpy(values, argument)
+    values = unwrapped(values)
     if backend_of(values) is xp:
         try:
             values = xp.dense(values)
@@ -143,6 +143,8 @@ def placed(xp: Backend, values: Any, like: Array, argument: str, float_type: Any
 
 def converted(xp: Backend, values: Any, like: Array, argument: str, float_type: Any = None) -> Any:
     """`placed`, together with any mask that the values carry."""
+    if xp is NUMPY and type(values) is float:
+        return np.array(values)
     array = placed(xp, values, like, argument, float_type)
     if (mask := mask_of(values)) is None:
         return array

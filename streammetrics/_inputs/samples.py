@@ -129,7 +129,9 @@ class Samples:
 def all_weights(xp: Backend, fit: Fit, arranged: Arranged) -> Array | None:
     """The weights and masks of a batch as one, for each sample or entry."""
     weights = product(xp, arranged.weights, arranged.is_real)
-    return None if weights is None else xp.broadcast_to(weights, fit.weighted_shape)
+    if weights is None or weights.shape == fit.weighted_shape:
+        return weights
+    return xp.broadcast_to(weights, fit.weighted_shape)
 
 
 def position_weights(xp: Backend, fit: Fit, y: Any, p: Any, weights: Any) -> Array | None:

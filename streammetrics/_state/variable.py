@@ -226,7 +226,7 @@ class Variable(State, NDArrayOperatorsMixin):
         return bool(self.value)
 
     def __float__(self) -> float:
-        return float(self.value.item())
+        return float(raw if isinstance(raw := self.raw, float | int) else self.value.item())
 
     def __int__(self) -> int:
         return int(self.value.item())

@@ -225,8 +225,8 @@ def _flattened(result: Any, names: list[str]) -> Iterator[tuple[tuple[str, ...],
 
 
 def _snapshot(value: Any, dtype: str | None) -> Any:
-    if type(value) is float and dtype == "float64":
-        return value
+    if isinstance(value, float) and dtype == "float64":
+        return float(value)
     if isinstance(value, dict):
         return {key: _snapshot(item, dtype) for key, item in value.items()}
     if not (

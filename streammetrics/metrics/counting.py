@@ -202,8 +202,8 @@ class ByThreshold(Counting):
         return Recipe(layout, checks, Measure(_among_top, (selections,)), reading, share)
 
     def result(self, state: Sequence[Variable], reading: Reading) -> Any:
-        found = ratio(*self.rate(*(count.view for count in state)), self.zero_division)
-        return found if len(self.thresholds) > 1 else found[0]
+        counts = [count.view if len(self.thresholds) > 1 else float(count) for count in state]
+        return ratio(*self.rate(*counts), self.zero_division)
 
     def trials(self, state: Sequence[Variable], reading: Reading) -> Any:
         return self.rate(*(count.view for count in state))[1]

@@ -10,7 +10,7 @@ import numpy as np
 from attrs import field
 from numpy import ndarray
 
-from streammetrics._config.fields import configured, option
+from streammetrics._config.fields import configured, derived, option
 from streammetrics._config.options import POSITIVE, Average, Ignored, Names, Numbers
 from streammetrics._engine.recipe import Recipe
 from streammetrics._formulas import agreement
@@ -126,7 +126,7 @@ class Precision(_Share):
     array([1.    , 0.    , 0.6667])
     """
 
-    @property
+    @derived
     def _counting(self) -> Counting:
         return self._sharing(agreement.precision)
 
@@ -141,7 +141,7 @@ class Recall(_Share):
     0.6667
     """
 
-    @property
+    @derived
     def _counting(self) -> Counting:
         return self._sharing(agreement.recall)
 
@@ -160,7 +160,7 @@ class _FScore(RateMetric):
             "one_label": _Share._advice["one_label"].replace("thresholds", "threshold"),
         }
 
-    @property
+    @derived
     def _counting(self) -> Counting:
         settings = self._settings
         return self._counted(  # type: ignore[no-any-return]
@@ -222,7 +222,7 @@ class F1Score(_FScore):
 class _OfSingleLabels(RateMetric):
     num_classes: int
 
-    @property
+    @derived
     def _counting(self) -> ByClass:
         return self._counted(ByClass, is_single_label=True, average="macro")  # type: ignore[no-any-return]
 

@@ -6,6 +6,7 @@ from typing import Any, Self
 from numpy.typing import ArrayLike
 
 from streammetrics._backends import active_compiler
+from streammetrics._config.fields import derived
 from streammetrics._engine import route
 from streammetrics._engine.hosted import compiled_call
 from streammetrics._engine.plan import Members
@@ -75,7 +76,7 @@ class StreamingMetric(Metric):
     def _inputs(self, y_true: Input, y_pred: Input, sample_weight: Input = None) -> Any:
         return (y_true, y_pred, sample_weight) if self._is_routed else None
 
-    @property
+    @derived
     def _layout(self) -> Layout:
         """For elements, with this metric's class axis, ignored labels and class names."""
         return labelled(Layout(), self._settings)

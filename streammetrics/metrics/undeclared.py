@@ -10,7 +10,17 @@ import numpy as np
 from streammetrics._engine.stateful import Stateful
 from streammetrics._state.variable import State
 
-_OURS = frozenset({"_init_arguments", "_cache", "_declared", "_was_fed", "_undeclared", "_backlog"})
+_OURS = frozenset(
+    {
+        "_was_just_read",
+        "_init_arguments",
+        "_cache",
+        "_declared",
+        "_was_fed",
+        "_undeclared",
+        "_backlog",
+    }
+)
 _MOST_ITEMS, _MOST_BYTES, _DEPTH = 256, 1 << 20, 3
 
 

@@ -9,6 +9,7 @@ from numba.core import cgutils
 
 from streammetrics._backends.loops.emit import (
     DOUBLE,
+    FLAG,
     INDEX,
     TILE,
     Emitter,
@@ -115,7 +116,7 @@ class LoopWriter:
     def _apply(self, effect: Node, values: list[Value], position: Value) -> None:
         e, b, own, out = self.e, self.b, self.locals.get(effect.number), self.out[effect.number]
         if effect.op == "decline":
-            e.accumulate(self.declines, "|", b.zext(values[0], ir.IntType(32)))
+            e.accumulate(self.declines, "|", b.zext(values[0], FLAG))
         elif effect.op == "list":
             index = b.add(self.first_listed, e.sample)
             index = b.add(b.mul(index, e.length(effect.width)), position) if effect.width else index

@@ -15,7 +15,7 @@ from streammetrics._backends.loops.graph import BOOL, UNROLLED, Node
 Value = Any
 Memo = dict[int, Value]
 
-INDEX, DOUBLE = ir.IntType(64), ir.DoubleType()
+INDEX, FLAG, DOUBLE = ir.IntType(64), ir.IntType(32), ir.DoubleType()
 TILE = 256
 """So many samples at a time go through what does not vectorise: a transposition, or a scatter."""
 _LANES = 16

@@ -3,23 +3,25 @@
 It sums into scratch space, and only if nothing was declined adds that to its buffer.
 """
 
+import functools
 import math
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
-from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy import ndarray
 
 from streammetrics._backends.loops.effects import LoopWriter
-from streammetrics._backends.loops.emit import DOUBLE, INDEX, Emitter, Value
+from streammetrics._backends.loops.emit import DOUBLE, FLAG, INDEX, Emitter, Value
 from streammetrics._backends.loops.graph import BOOL, Node
 from streammetrics._backends.loops.primitives import Loop
 
+Shapes = tuple[tuple[int, int], ...]
+"""Each loop's number of samples, and the width of its rows."""
 _kernels: dict[Hashable, "Kernel"] = {}
 
 
@@ -52,6 +54,11 @@ class Kernel:
         for position, effect in effects:
             self.offsets[position, effect.number] = self.size
             self.size += _size(effect)
+        self.offsets |= {(i, x.number): index for index, (i, x) in enumerate(self.lists)}
+        self.needs = functools.lru_cache(maxsize=256)(self._needs)
+        empty = [[np.empty(0, dtype) for dtype in loop.arrays] for loop in loops]
+        self.idle = [(sum(empty[:i], []), sum(empty[i + 1 :], [])) for i in range(len(loops))]
+        """The inputs of the loops before and after each one, for when only that has samples."""
         self.blank = np.zeros(self.size)
         self.blank[[self.offsets[i, x.number] for i, x in effects if x.op == "largest"]] = -math.inf
         self.rows = [[x for x in loop.graph.nodes.values() if x.op == "row"] for loop in loops]
@@ -67,107 +74,100 @@ class Kernel:
         self.run: Callable[..., bool] = function.compile(signature)
         self._owner = function
 
-    def listed_values(self, counts: Sequence[int], widths: Sequence[int]) -> int:
-        return sum(self._list_sizes(counts, widths))
-
-    def _list_sizes(self, counts: Sequence[int], widths: Sequence[int]) -> list[int]:
-        return [counts[i] * (widths[i] if x.width else 1) for i, x in self.lists]
-
-    def storage(self, counts: Sequence[int], widths: Sequence[int], batches: int) -> "Storage":
-        scratch = self.size + max(
-            2 * width * len(rows) for width, rows in zip(widths, self.rows, strict=True)
+    def _needs(self, shapes: Shapes) -> tuple[int, list[int]]:
+        """The length of the scratch space, and that of each list for one batch."""
+        rows = max(
+            2 * width * len(rows) for (_, width), rows in zip(shapes, self.rows, strict=True)
         )
-        sizes = (scratch, batches, *(n for pair in zip(counts, widths, strict=True) for n in pair))
-        pairs = zip(self._list_sizes(counts, widths), self.lists, strict=True)
-        return Storage(self, sizes, [np.empty(batches * size, x.dtype) for size, (_, x) in pairs])
+        return self.size + rows, [
+            math.prod(shapes[i][: 2 if x.width else 1]) for i, x in self.lists
+        ]
 
-    def idle_around(self, position: int, given: Sequence[ndarray]) -> list[ndarray]:
-        """The inputs of all loops, where only one has samples."""
-        idle = [[np.empty(0, dtype) for dtype in loop.arrays] for loop in self.loops]
-        return [x for i, arrays in enumerate(idle) for x in (given if i == position else arrays)]
+    def storage(self, shapes: Shapes, batches: int) -> "Storage":
+        scratch, lengths = self.needs(shapes)
+        lists = [
+            np.empty(batches * n, x.dtype) for n, (_, x) in zip(lengths, self.lists, strict=True)
+        ]
+        return Storage(self, self.blank.copy(), sum(shapes, (scratch, batches)), lists)
 
     def _write(self, context: Any, b: Any, signature: Any, arguments: Any) -> Value:
+        """The body of `run`. `b` is the builder of instructions."""
+
         def data(kind: Any, array: Value) -> Value:
             return context.make_array(kind)(context, b, array).data
 
         buffer = data(signature.args[0], arguments[0])
-        length, most_batches, *sizes = cgutils.unpack_tuple(b, arguments[1])
+        length, most_batches, *shapes = cgutils.unpack_tuple(b, arguments[1])
         arrays = list(map(data, signature.args[2], cgutils.unpack_tuple(b, arguments[2])))
+        lists = arrays[len(arrays) - len(self.lists) :]
         memory = context.nrt.allocate(b, b.mul(length, INDEX(8)))
         cgutils.memset(b, memory, INDEX(8 * self.size), 0)
         scratch, batches = b.bitcast(memory, DOUBLE.as_pointer()), b.fptosi(b.load(buffer), INDEX)
         is_full = b.icmp_signed(">=", batches, most_batches)
-        declines = cgutils.alloca_once_value(b, b.zext(is_full, ir.IntType(32)))
-        lists = dict(
-            zip(
-                ((i, x.number) for i, x in self.lists),
-                arrays[len(arrays) - len(self.lists) :],
-                strict=True,
-            )
-        )
+        declines = cgutils.alloca_once_value(b, b.zext(is_full, FLAG))
         commits: list[Callable[[], None]] = []
         for position, loop in enumerate(self.loops):
-            count, width = b.select(is_full, INDEX(0), sizes[2 * position]), sizes[2 * position + 1]
+            count, width = (
+                b.select(is_full, INDEX(0), shapes[2 * position]),
+                shapes[2 * position + 1],
+            )
             e = Emitter(context, b, arrays[: len(loop.arrays)], (loop.graph.row_width, width))
             arrays = arrays[len(loop.arrays) :]
             for index, node in enumerate(self.rows[position]):
-                e.stored[node.number] = [
-                    e.at(scratch, b.add(b.mul(width, INDEX(2 * index)), INDEX(self.size)))
-                ]
-            writer = LoopWriter(
-                e, list(loop.effects.values()), count, declines, b.mul(batches, count)
-            )
-            for effect in loop.effects.values():
+                start = b.add(b.mul(width, INDEX(2 * index)), INDEX(self.size))
+                e.stored[node.number] = [e.at(scratch, start)]
+            effects = list(loop.effects.values())
+            writer = LoopWriter(e, effects, count, declines, b.mul(batches, count))
+            for effect in effects:
                 offset = self.offsets[position, effect.number]
-                writer.place(
-                    effect,
-                    e.at(buffer, offset),
-                    lists.get((position, effect.number), e.at(scratch, offset)),
-                )
+                out = lists[offset] if effect.op == "list" else e.at(scratch, offset)
+                writer.place(effect, e.at(buffer, offset), out)
             commits += writer.write()
+        is_taken = self._write_commit(e, buffer, scratch, declines, commits)
+        context.nrt.free(b, memory)
+        return is_taken
+
+    def _write_commit(
+        self,
+        e: Emitter,
+        buffer: Value,
+        scratch: Value,
+        declines: Value,
+        commits: Sequence[Callable[[], None]],
+    ) -> Value:
+        b = e.b
         b.store(DOUBLE(1), scratch)
         with cgutils.for_range(b, INDEX(self.size)) as each:  # float64 may yet mend an overflow.
             value = b.load(e.at(scratch, each.index))
             is_finite = b.fcmp_ordered("==", b.fsub(value, value), DOUBLE(0))
-            e.accumulate(declines, "|", b.zext(b.not_(is_finite), ir.IntType(32)))
-        is_taken = b.icmp_signed("==", b.load(declines), ir.IntType(32)(0))
+            e.accumulate(declines, "|", b.zext(b.not_(is_finite), FLAG))
+        is_taken = b.icmp_signed("==", b.load(declines), FLAG(0))
         with b.if_then(is_taken):
             with cgutils.for_range(b, INDEX(self.size)) as each:
                 e.accumulate(e.at(buffer, each.index), "+", b.load(e.at(scratch, each.index)), ())
             for commit in commits:
                 commit()
-        context.nrt.free(b, memory)
         return is_taken
 
 
-class Storage:
+class Storage(NamedTuple):
     """What a kernel has taken in, over batches of one size."""
 
-    def __init__(self, kernel: Kernel, sizes: tuple[int, ...], lists: list[ndarray]) -> None:
-        self.kernel, self.lists = kernel, tuple(lists)
-        self.buffer, self.sizes = kernel.blank.copy(), sizes
+    kernel: Kernel
+    buffer: ndarray
+    sizes: tuple[int, ...]
+    lists: list[ndarray]
 
-    @property
-    def batches(self) -> int:
-        return int(self.buffer[0])
-
-    def reader(self, position: int) -> Callable[[int], Any]:
-        """From the number of one loop's effect to its outcome."""
-        kernel, (count, width) = self.kernel, self.sizes[2 + 2 * position : 4 + 2 * position]
-
-        def read(number: int) -> Any:
-            effect = kernel.loops[position].effects[number]
-            if effect.op == "list":
-                whole = self.lists[
-                    [(i, x.number) for i, x in kernel.lists].index((position, number))
-                ]
-                shape = (self.batches * count, width) if effect.width else (self.batches * count,)
-                return whole[: math.prod(shape)].reshape(shape)
-            start = kernel.offsets[position, number]
+    def read(self, position: int, number: int) -> Any:
+        """The outcome of one loop's effect."""
+        effect = self.kernel.loops[position].effects[number]
+        start = self.kernel.offsets[position, number]
+        if effect.op != "list":
             return (
                 self.buffer[start : start + effect.detail]
                 if effect.detail
                 else self.buffer.item(start)
             )
-
-        return read
+        samples, width = self.sizes[2 + 2 * position : 4 + 2 * position]
+        shape = (int(self.buffer[0]) * samples, width)[: 2 if effect.width else 1]
+        return self.lists[start][: math.prod(shape)].reshape(shape)
