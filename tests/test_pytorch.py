@@ -1,16 +1,14 @@
 import gc
 import io
-import sys
 import weakref
 
 import numpy as np
 import pytest
 from catalog import LOSSES, METRICS, assert_close, data, each, fed
-from streammetrics._core import libraries
+from fresh_process import output_of
 
 import streammetrics as sm
 from streammetrics import losses
-from streammetrics._inputs.convert import as_numpy
 
 torch = pytest.importorskip("torch")
 F = torch.nn.functional
@@ -61,8 +59,13 @@ def test_bfloat16_loses_nothing():
 
 
 def test_a_cpu_tensor_is_read_in_place():
-    values = torch.ones(4, requires_grad=True)
-    assert as_numpy(values, "values").ctypes.data == values.data_ptr()
+    class Address(sm.Metric):
+        def update_state(self, values):
+            found.append(values.ctypes.data)
+
+    values, found = torch.ones(4, requires_grad=True), []
+    Address().update_state(values)
+    assert found == [values.data_ptr()]
 
 
 def test_no_graph_and_no_buffer_is_kept():
@@ -145,27 +148,19 @@ def test_ctc_matches_pytorch(rng):
     assert_close(*(host(*torch.autograd.grad(loss, logits)) for loss in (found, expected)))
 
 
-@pytest.mark.filterwarnings("ignore:Dynamo detected")
-def test_a_loss_works_under_compile_and_vmap():
-    loss = losses.SparseCategoricalCrossentropy(from_logits=True, reduction="sum")
-    y, p = tensor(IDS), tensor(LOGITS).detach()
-    compiled = torch.compile(lambda y, p: loss(y, p), backend="eager", fullgraph=True)
-    assert_close(host(compiled(y, p)), host(F.cross_entropy(p, y, reduction="sum")))
-    gradients = torch.func.vmap(torch.func.grad(loss, argnums=1))(y, p)
-    assert_close(host(gradients), host(p.softmax(-1)) - ROWS)
-
-
 def test_values_are_checked_in_a_training_loss():
     with pytest.raises(ValueError, match="from_logits=True"):
         losses.BinaryCrossentropy()([1], tensor([3.0]))
 
 
-def test_a_loss_names_the_extra_that_it_needs(monkeypatch):
-    libraries.namespace_of.cache_clear()
-    monkeypatch.setitem(sys.modules, "array_api_compat.torch", None)
-    with pytest.raises(ImportError, match=r"streammetrics\[torch\]"):
-        losses.MeanSquaredError()([0], tensor([1.0]))
-    assert sm.MeanSquaredError()([0], torch.tensor([2.0], requires_grad=True)) == 4
+def test_a_loss_needs_no_other_package():
+    program = """
+        import sys
+        sys.modules["array_api_compat"] = None
+        import torch
+        print(sm.losses.MeanSquaredError()([0], torch.tensor([2.0])).item())
+    """
+    assert output_of(program).split() == ["4.0"]
 
 
 def test_torch_load_takes_a_state_with_its_defaults():

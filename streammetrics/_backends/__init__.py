@@ -1,7 +1,7 @@
 """All that differs between array libraries. No other folder asks which one is in use."""
 
 from sys import modules
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -20,7 +20,10 @@ __all__ = [
     "backend_of",
     "make_traceable",
     "unwrapped",
+    "without_autograph",
 ]
+
+T = TypeVar("T")
 
 _ON_HOST = np.ndarray, float, type(None), list, np.generic
 _by_type: dict[type, Backend | None] = {}
@@ -30,18 +33,15 @@ _compilers: dict[str, Compiler] = {}
 def backend_of(values: Any) -> Backend | None:
     """The backend of a tensor. None for anything else, NumPy's own arrays included."""
     if "torch" in modules and isinstance(values, modules["torch"].Tensor):
-        return _torch()  # Not cached, because `torch.compile` would guard on the cache.
+        # Not cached, because `torch.compile` would guard on the cache.
+        from streammetrics._backends.torch import TORCH
+
+        return TORCH
     if isinstance(values, _ON_HOST):
         return None
     if type(values) not in _by_type:
         _by_type[type(values)] = _find(values)
     return _by_type[type(values)]
-
-
-def _torch() -> Backend:
-    if "streammetrics._backends.torch" not in modules:
-        import streammetrics._backends.torch  # noqa: F401
-    return modules["streammetrics._backends.torch"].TORCH  # type: ignore[no-any-return]
 
 
 def _find(values: Any) -> Backend | None:
@@ -81,6 +81,13 @@ def make_traceable(kind: type) -> None:
         register(kind)
 
 
+def without_autograph(entry: T) -> T:
+    """Keep `tf.function` from rewriting a function, or a class's calls, and all that it calls."""
+    entry.autograph_info__ = None  # type: ignore[attr-defined]
+    return entry
+
+
+@without_autograph
 def active_compiler() -> Compiler | None:
     """The compiler that is tracing this call, which would otherwise run only once."""
     if "torch" in modules and modules["torch"].compiler.is_dynamo_compiling():

@@ -49,6 +49,8 @@ class Compiler:
 
     is_functional = False
     """Whether state must pass through the step as values."""
+    has_frames = True
+    """Whether the code that it traces runs in Python's own frames."""
 
     def is_active(self) -> bool:
         return True
@@ -117,6 +119,10 @@ class Backend:
     def detached(self, x: Array) -> Array:
         return x
 
+    def is_ready(self, x: Any, like: Array) -> bool:
+        """A quick test: whether it is a plain tensor beside `like`, with nothing to convert."""
+        return False
+
     def dense(self, x: Array) -> Array:
         """A plain tensor for any of the library's special kinds, or `Unreadable`."""
         return x
@@ -125,15 +131,21 @@ class Backend:
         return np.asarray(x.to_device(self.lib.__array_namespace_info__().default_device()))
 
     def fetch(self, arrays: Sequence[Array]) -> list[ndarray]:
-        """Many small arrays, in one transfer for each type."""
+        """Many small arrays, in few transfers."""
+        by_type: dict[DType, list[int]] = {}
+        for index, x in enumerate(arrays):
+            by_type.setdefault(x.dtype, []).append(index)
+        groups = list(by_type.values())
+        vectors = [self.concat([self.reshape(arrays[i], (-1,)) for i in x], 0) for x in groups]
         found: list[Any] = [None] * len(arrays)
-        for dtype in {x.dtype for x in arrays}:
-            chosen = [i for i, x in enumerate(arrays) if x.dtype == dtype]
-            flat = self.to_host(self.concat([self.reshape(arrays[i], (-1,)) for i in chosen], 0))
+        for chosen, flat in zip(groups, self._vectors_to_host(vectors), strict=True):
             ends = np.cumsum([math.prod(arrays[i].shape) for i in chosen])
             for i, piece in zip(chosen, np.split(flat, ends[:-1]), strict=True):
                 found[i] = piece.reshape(tuple(arrays[i].shape))
         return found
+
+    def _vectors_to_host(self, vectors: Sequence[Array]) -> list[ndarray]:
+        return [self.to_host(x) for x in vectors]
 
     def device(self, x: Array) -> Any:
         return x.device
@@ -261,6 +273,9 @@ class Backend:
         """May overwrite `scratch`."""
         return self.square(scratch)
 
+    def squared_gap(self, a: Array, b: Array) -> Array:
+        return self.squared(a - b)
+
     def equal(self, a: Array, b: Array) -> Array:
         if self.is_float(a) != self.is_float(b):
             return self.wide(a) == self.wide(b)
@@ -327,6 +342,10 @@ class Backend:
 
     def sum_of_all(self, x: Array, factor: Array | None = None) -> Array:
         return self.sum(x if factor is None else x * factor)
+
+    def mean_of_all(self, x: Array) -> Array:
+        """0 if it is empty."""
+        return self.ratio(self.sum_of_all(x), self.size(x))
 
     def row_dot(self, a: Array, b: Array) -> Array:
         return self.row_sum(a * b)

@@ -15,7 +15,7 @@ from numpy import ndarray
 from streammetrics._backends import numpy_sums as sums
 from streammetrics._backends.base import Array, Backend, Bounds, Cells, DType, Grid, lined_up
 from streammetrics._backends.numpy_sums import SHORT
-from streammetrics._backends.numpy_types import BFLOAT16, rounded, widened
+from streammetrics._backends.numpy_types import BFLOAT16, PLAIN_TYPES, rounded, widened
 
 SHORT_ROW, MANY_ROWS = 64, 256
 # Within this of 0, a logit's exponential is far from both ends of float32.
@@ -77,6 +77,9 @@ class NumPy(Backend):
 
     def to_host(self, x: ndarray) -> ndarray:
         return x
+
+    def is_ready(self, x: Any, like: ndarray) -> bool:
+        return type(x) is ndarray and x.dtype in PLAIN_TYPES
 
     def beside(self, x: ndarray, like: ndarray) -> ndarray:
         return x

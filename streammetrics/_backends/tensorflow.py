@@ -153,10 +153,14 @@ class TensorFlow(Backend):
         return tf.reduce_max(x, -1)
 
     def row_argmax(self, x: Array) -> Array:
-        return self.ids(tf.argmax(x, -1, tf.int32), self.length(x, -1))
+        # A row of NaN may give a position outside it.
+        return tf.minimum(tf.argmax(x, -1, tf.int32), self.length(x, -1) - 1)
 
     def ids(self, x: Array, classes: int) -> Array:
-        return tf.clip_by_value(tf.cast(x, tf.int32), 0, classes - 1)
+        x = tf.cast(x, tf.int32)
+        if tf.is_tensor(classes):  # No rule could know it while tracing.
+            tf.debugging.assert_less(x, classes, "y_true must be below the number of classes")
+        return tf.clip_by_value(x, 0, classes - 1)
 
     def at(self, x: Array, ids: Array) -> Array:
         ids = tf.broadcast_to(ids, tf.concat([tf.shape(x)[:-1], tf.shape(ids)[-1:]], 0))
@@ -174,42 +178,69 @@ class TensorFlow(Backend):
 
 
 class Function(Compiler):
+    """Calls on a metric inside `tf.function`: a callback that the step runs, in program order."""
+
     def run(self, owner: Any, method: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         return tf.autograph.experimental.do_not_convert(self._run)(owner, method, args, kwargs)
 
     def _run(self, owner: Any, method: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        if method not in ("update_state", "reset_state", "result"):
+            problem = f"{method}() would run only once, when tf.function traces it"
+            raise Unreadable(problem, "Make this call outside the step.")
         if tf.__internal__.get_enclosing_xla_context() is not None:
             problem = f"{method}() runs on the host, which a step with jit_compile=True cannot call"
             raise Unreadable(problem, "Pass jit_compile=False, or make this call outside the step.")
-        with tf.init_scope():
-            empty = owner.clone().result() if method == "result" else None
-        if method not in ("update_state", "reset_state") and empty in (None, {}):
-            problem = f"{method}() would run only once, when tf.function traces it"
-            raise Unreadable(problem, "Make this call outside the step.")
-        leaves = tf.nest.flatten((args, kwargs))
-        masks = [getattr(x, "_keras_mask", None) for x in leaves]
-        tensors = [TENSORFLOW.dense(x) for x in (*leaves, *masks) if tf.is_tensor(x)]
-
-        def rebuilt(arrays: Sequence[Any]) -> Any:
-            given = iter(arrays)
-            values = [np.asarray(next(given)) if tf.is_tensor(x) else x for x in leaves]
-            for index, mask in enumerate(masks):
-                if tf.is_tensor(mask):
-                    values[index] = values[index].view(_WithKerasMask)
-                    values[index]._keras_mask = next(given)
-            return tf.nest.pack_sequence_as((args, kwargs), values)
+        if method == "result":
+            return _result_at_each_step(owner)
+        arguments = _Arguments(args, kwargs)
+        if method == "update_state" and all(x.shape.is_fully_defined() for x in arguments.tensors):
+            blanks = [np.zeros(x.shape, x.dtype.as_numpy_dtype) for x in arguments.tensors]
+            with tf.init_scope(), contextlib.suppress(ArithmeticError):
+                owner._require_shapes(*arguments.holding(blanks))
 
         def on_host(*arrays: Any) -> list[ndarray]:
-            found = owner._at_run_time(method, *rebuilt(arrays))
-            return [] if empty is None else [np.asarray(x, float) for x in tf.nest.flatten(found)]
+            owner._at_run_time(method, *arguments.holding(arrays))
+            return []
 
-        if method == "update_state" and all(x.shape.is_fully_defined() for x in tensors):
-            blanks = [np.zeros(x.shape, x.dtype.as_numpy_dtype) for x in tensors]
-            with tf.init_scope(), contextlib.suppress(ArithmeticError):
-                owner._require_shapes(*rebuilt(blanks))
-        types = [] if empty is None else [tf.float64] * len(tf.nest.flatten(empty))
-        found = tf.numpy_function(on_host, tensors, types)
-        return None if empty is None else tf.nest.pack_sequence_as(empty, tf.nest.flatten(found))
+        tf.numpy_function(on_host, arguments.tensors, [])
+        return None
+
+
+def _result_at_each_step(owner: Any) -> Any:
+    with tf.init_scope():
+        like = owner.clone().result()
+    if _has_open_keys(like):
+        problem = "result() has keys that depend on the data, which tf.function cannot return"
+        raise Unreadable(problem, "Make this call outside the step.")
+
+    def on_host() -> list[ndarray]:
+        return [np.asarray(x, float) for x in tf.nest.flatten(owner.result())]
+
+    found = tf.numpy_function(on_host, [], [tf.float64] * len(tf.nest.flatten(like)))
+    return tf.nest.pack_sequence_as(like, tf.nest.flatten(found))
+
+
+def _has_open_keys(result: Any) -> bool:
+    return isinstance(result, dict) and (not result or any(map(_has_open_keys, result.values())))
+
+
+class _Arguments:
+    """Those of a call, whose tensors and Keras masks come back as arrays at each step."""
+
+    def __init__(self, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
+        self.structure = args, kwargs
+        self.leaves = tf.nest.flatten(self.structure)
+        self.masks = [getattr(x, "_keras_mask", None) for x in self.leaves]
+        self.tensors = [TENSORFLOW.dense(x) for x in self.leaves + self.masks if tf.is_tensor(x)]
+
+    def holding(self, arrays: Sequence[Any]) -> Any:
+        given = iter(arrays)
+        values = [np.asarray(next(given)) if tf.is_tensor(x) else x for x in self.leaves]
+        for index, mask in enumerate(self.masks):
+            if tf.is_tensor(mask):
+                values[index] = values[index].view(_WithKerasMask)
+                values[index]._keras_mask = next(given)
+        return tf.nest.pack_sequence_as(self.structure, values)
 
 
 class _WithKerasMask(ndarray):

@@ -10,10 +10,20 @@ from numpy import ndarray
 from torch import Tensor
 from torch.nn import functional
 
-from streammetrics._backends.base import Array, Backend, Bounds, Cells, DType, Grid, Unreadable
+from streammetrics._backends.base import (
+    Array,
+    Backend,
+    Bounds,
+    Cells,
+    DType,
+    Grid,
+    Unreadable,
+    lined_up,
+)
 from streammetrics._backends.numpy import NUMPY
 from streammetrics._backends.numpy_types import BFLOAT16, widened
 
+_SMALL = 1 << 14
 _is_transformed = torch._C._functorch.is_functorch_wrapped_tensor
 
 
@@ -45,6 +55,14 @@ class Torch(Backend):
     def detached(self, x: Tensor) -> Tensor:
         return x.detach()
 
+    def is_ready(self, x: Any, like: Tensor) -> bool:
+        return (
+            type(x) is Tensor
+            and x.layout is torch.strided
+            and not (x.is_nested or hasattr(x, "_keras_mask"))
+            and (x is like or x.device == like.device)
+        )
+
     def dense(self, x: Any) -> Array:
         if x.is_nested:
             raise Unreadable("a nested tensor", "Pad it, and give the padding weight 0.")
@@ -68,11 +86,21 @@ class Torch(Backend):
             x = x.float()
         return np.from_dlpack(_Exported(x))
 
+    def _vectors_to_host(self, vectors: Sequence[Tensor]) -> list[ndarray]:
+        """As bytes, so that all types share one transfer."""
+        data = self.to_host(torch.cat([x.view(torch.uint8) for x in vectors]))
+        pieces = np.split(data, np.cumsum([x.nbytes for x in vectors[:-1]], dtype=int))
+        return [a.copy().view(self.type_name(x)) for a, x in zip(pieces, vectors, strict=True)]
+
     def beside(self, x: Tensor, like: Tensor) -> Tensor:
-        return x.to(like.device, non_blocking=x.is_cpu and not x.is_pinned())
+        # Pinned memory is read later, by when the caller may have overwritten it.
+        return x.to(like.device, non_blocking=x.is_cpu and not self._is_pinned(x))
+
+    def _is_pinned(self, x: Tensor) -> bool:
+        return not self.is_traced(x) and x.is_pinned()
 
     def constant(self, values: Any, like: Tensor, dtype: DType = None) -> Tensor:
-        tensor = torch.tensor(np.array(values))
+        tensor = torch.from_numpy(np.array(values))
         dtype = self.widest(like) if dtype is None and tensor.dtype == torch.float64 else dtype
         return tensor.to(like.device, dtype, non_blocking=True)
 
@@ -103,12 +131,18 @@ class Torch(Backend):
     def stack(self, arrays: Sequence[Tensor], axis: int = 0) -> Tensor:
         return torch.stack(list(arrays), axis)
 
+    def squared_gap(self, a: Tensor, b: Tensor) -> Tensor:
+        return functional.mse_loss(a, b, reduction="none")
+
     def logistic_loss(self, labels: Tensor, logits: Tensor) -> Array:
         if self._may_fuse(logits):
             fused = functional.binary_cross_entropy_with_logits(logits, labels, reduction="none")
-            if self._is_precise(fused):
+            if self._is_finite(fused):
                 return fused
         return super().logistic_loss(labels, logits)
+
+    def take(self, table: ndarray | Sequence[float], ids: Tensor, dtype: DType) -> Tensor:
+        return self.constant(table, ids, dtype)[ids]
 
     def bins(self, scores: Tensor, grid: Grid) -> Tensor:
         return torch.bucketize(scores.contiguous(), self.constant(grid.cuts, scores, scores.dtype))
@@ -118,6 +152,11 @@ class Torch(Backend):
 
     def any(self, mask: Tensor, axis: int | tuple[int, ...] | None = None) -> Tensor:
         return mask.any() if axis is None else mask.any(axis)
+
+    def mean_of_all(self, x: Tensor) -> Array:
+        # `mean` saves a call, but its gradient fills a whole tensor where that of `sum` is a view.
+        is_small = not self.is_compiling() and 0 < x.numel() < _SMALL
+        return x.mean() if is_small else super().mean_of_all(x)
 
     def row_max(self, x: Tensor) -> Tensor:
         return x.amax(-1)
@@ -135,34 +174,44 @@ class Torch(Backend):
         return x.topk(k).indices
 
     def _may_fuse(self, logits: Tensor) -> bool:
-        """Only a loss may: it reads values anyway, where a metric must not wait for its device."""
-        return (logits.requires_grad or logits.is_cpu) and not self.is_traced(logits)
+        """Only a loss may. A metric keeps a small loss's digits, and never waits for its device."""
+        is_loss = logits.requires_grad or not self.is_on_device(logits)
+        return is_loss and not self.is_traced(logits)
 
-    def _is_precise(self, losses: Tensor) -> bool:
+    def _is_finite(self, losses: Tensor) -> bool:
         """PyTorch's fused kernels give NaN for infinite logits."""
         return math.isfinite(losses.detach().sum())
 
     def log_softmax(self, logits: Tensor) -> Array:
-        if self._may_fuse(logits) and self._is_precise((fused := logits.log_softmax(-1))[..., 0]):
+        if self._may_fuse(logits) and self._is_finite((fused := logits.log_softmax(-1))[..., 0]):
             return fused
         return super().log_softmax(logits)
 
     def surprise_at(self, logits: Tensor, ids: Tensor) -> Array:
         if self._may_fuse(logits):
-            flat = logits.reshape(-1, logits.shape[-1]), ids.reshape(-1)
-            if self._is_precise(fused := functional.cross_entropy(*flat, reduction="none")):
-                return fused.reshape(ids.shape)
+            is_flat = logits.ndim == 2  # Even a needless reshape is a step of the backward pass.
+            flat = (logits, ids) if is_flat else (self.flat(logits, True), self.flat(ids, False))
+            if self._is_finite(fused := functional.cross_entropy(*flat, reduction="none")):
+                return fused if is_flat else fused.reshape(ids.shape)
         return super().surprise_at(logits, ids)
 
     def inner_products(self, a: Tensor, b: Tensor) -> Tensor:
         with torch.autocast(a.device.type, enabled=False):
             return a @ b.T
 
+    def broken(self, x: Tensor, bounds: Bounds) -> Array:
+        return x.isnan() if bounds == Bounds() else super().broken(x, bounds)
+
     def within(self, x: Tensor, bounds: Bounds, weights: Tensor | None) -> Array | bool:
-        if x.is_cpu and x.numel() and not self.is_traced(x):
+        if not (self.is_on_device(x) or self.is_traced(x) or self._has_no_values(weights)):
             host = weights if weights is None else widened(self.to_host(weights))
             return NUMPY.within(widened(self.to_host(x)), bounds, host)
+        if bounds == Bounds() and x.ndim == 2 and (weights is None or weights.ndim == 1):
+            x = x.amax(-1)  # It keeps any NaN, and needs no mask as large as the scores.
         return super().within(x, bounds, weights)
+
+    def _has_no_values(self, x: Tensor | None) -> bool:
+        return x is not None and self.is_traced(x)
 
     def listed(self, x: Tensor) -> Tensor:
         return x.clone()
@@ -171,12 +220,11 @@ class Torch(Backend):
         return size <= max(samples, 1 << 12)
 
     def scatter_add(self, places: Tensor, amounts: Tensor | None, size: int) -> Tensor | Cells:
-        cells = self.cells(places, amounts)
         if places.is_mps:  # It has no float64 to sum in.
-            return cells
-        places, table = cells.places.flatten(), places.new_zeros(size, dtype=torch.float64)
-        added = table.new_ones(1).expand(len(places)) if amounts is None else cells.amounts
-        return table.index_add_(0, places, added.flatten().double())  # type: ignore[union-attr]
+            return self.cells(places, amounts)
+        table = places.new_zeros(size, dtype=torch.float64)
+        places, amounts = lined_up(places, table.new_ones(1) if amounts is None else amounts)
+        return table.index_add_(0, places.flatten(), amounts.double().expand_as(places).flatten())
 
 
 TORCH = Torch(torch)

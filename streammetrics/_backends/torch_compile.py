@@ -1,5 +1,6 @@
 """Calls on a metric inside `torch.compile`: an operator that the compiled step runs."""
 
+import itertools
 import weakref
 from collections.abc import Sequence
 from typing import Any
@@ -10,64 +11,90 @@ from torch import Tensor
 
 from streammetrics._backends.base import Compiler
 
-_SEPARATOR = "\x1f"
-_owners: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
-# Claiming to write to this keeps the compiler from dropping or reordering the calls.
-_TOKEN = torch.zeros(())
+_numbers = itertools.count()
+_calls: dict[int, tuple[weakref.ref[Any], str, Any, tuple[int, ...]]] = {}
+with torch.inference_mode(False):
+    # Claiming to write to this keeps the compiler from dropping or reordering the calls.
+    _TOKEN = torch.zeros((), device="cpu")
 
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
-def _register(owner: Any) -> bool:
-    _owners[id(owner)] = owner
-    return True
+def _number_of(owner: Any, _: int, method: str, template: Any, masked: tuple[int, ...]) -> int:
+    """Runs once, while tracing. Unlike an id, the number lets a later process reuse the graph."""
+    number = next(_numbers)
+    _calls[number] = weakref.ref(owner, lambda _: _calls.pop(number)), method, template, masked
+    return number
 
 
 @torch.library.custom_op(
     "streammetrics::call", mutates_args=["token"], tags=(torch.Tag.cudagraph_unsafe,)
 )
-def _call(token: Tensor, owner: int, method: str, paths: str, tensors: list[Tensor]) -> None:
-    """Each path names an argument, and after a colon its key if that is a dict."""
-    given: dict[str, Any] = {}
-    for path, tensor in zip(paths.split(_SEPARATOR), tensors, strict=False):
-        argument, is_dict, key = path.partition(":")
-        if is_dict:
-            given.setdefault(argument, {})[key] = tensor
-        else:
-            given[argument] = tensor
-    count = max((int(name) + 1 for name in given if name.isdigit()), default=0)
-    args = [given.pop(str(position), None) for position in range(count)]
-    _owners[owner]._at_run_time(method, args, given)
+def _call(token: Tensor, number: int, tensors: list[Tensor], masks: list[Tensor]) -> None:
+    reference, method, template, masked = _calls[number]
+    tensors = list(tensors)
+    for position, mask in zip(masked, masks, strict=True):
+        tensors[position] = tensors[position].detach()
+        tensors[position]._keras_mask = mask  # type: ignore[attr-defined]
+    owner: Any = reference()
+    owner._at_run_time(method, *_filled(template, tensors))
 
 
 _call.register_fake(lambda *_: None)
 
 
+def _template(value: Any, found: list[Any]) -> Any:
+    """`value` with each array or number moved to `found`, and its position left in its place."""
+    if type(value) is dict:
+        return {key: _template(item, found) for key, item in value.items()}
+    if type(value) is tuple:
+        return tuple([_template(item, found) for item in value])
+    if value is None:
+        return None
+    found.append(value)
+    return len(found) - 1
+
+
+def _filled(template: Any, tensors: Sequence[Tensor]) -> Any:
+    if isinstance(template, dict):
+        return {key: _filled(item, tensors) for key, item in template.items()}
+    if isinstance(template, tuple):
+        return tuple(_filled(item, tensors) for item in template)
+    return None if template is None else tensors[template]
+
+
+def _as_tensor(value: Any) -> Tensor:
+    if isinstance(value, Tensor | np.ndarray):
+        return torch.as_tensor(value).detach()
+    # In a product a number can vary from step to step. `torch.tensor` would compile for each value.
+    dtype = torch.float64 if isinstance(value, float) else torch.int64
+    return torch.ones((), dtype=dtype, device="cpu") * value  # type: ignore[no-any-return]
+
+
 @torch.compiler.disable(  # type: ignore[untyped-decorator]
-    reason="streammetrics reads state, and text, on the host: make this call outside the step."
+    reason="streammetrics reads state, lists and text on the host: make this call outside the step."
 )
 def _between_graphs(owner: Any, method: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     return owner._at_run_time(method, args, kwargs)
 
 
 class Dynamo(Compiler):
+    has_frames = False
+
     def run(self, owner: Any, method: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        leaves = []
-        for name, value in [*((str(i), x) for i, x in enumerate(args)), *kwargs.items()]:
-            if isinstance(value, dict) and all(isinstance(key, str) for key in value):
-                leaves += [(f"{name}:{key}", x) for key, x in value.items()]
-            elif value is not None:
-                leaves.append((name, value))
-        are_numbers = all(isinstance(x, Tensor | np.ndarray | int | float) for _, x in leaves)
-        if method not in ("update_state", "reset_state") or not are_numbers:
+        if method not in ("update_state", "reset_state"):
             return _between_graphs(owner, method, args, kwargs)
-        _register(owner)
-        tensors = [
-            torch.ones((), dtype=torch.float64) * x
-            if isinstance(x, int | float)
-            else torch.as_tensor(x).detach()
-            for _, x in leaves
-        ]
-        return _call(_TOKEN, id(owner), method, _SEPARATOR.join(p for p, _ in leaves), tensors)
+        found: list[Any] = []
+        template = _template((tuple(args), kwargs), found)
+        if not all(isinstance(x, Tensor | np.ndarray | int | float) for x in found):
+            return _between_graphs(owner, method, args, kwargs)
+        masks = {i: x._keras_mask for i, x in enumerate(found) if _has_keras_mask(x)}
+        # Taking the id makes Dynamo check at each step that the owner is the same object.
+        number = _number_of(owner, id(owner), method, template, tuple(masks))
+        return _call(_TOKEN, number, [_as_tensor(x) for x in found], list(masks.values()))
+
+
+def _has_keras_mask(value: Any) -> bool:
+    return isinstance(value, Tensor) and getattr(value, "_keras_mask", None) is not None
 
 
 DYNAMO = Dynamo()

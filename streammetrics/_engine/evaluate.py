@@ -2,8 +2,8 @@
 
 import functools
 import math
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -17,6 +17,8 @@ from streammetrics._inputs.layout import Fit, Layout, product
 from streammetrics._inputs.outline import Outline, outline_of
 from streammetrics._inputs.rules import FINITE_WEIGHTS, BrokenRule, Rule
 from streammetrics._inputs.samples import located, not_ignored
+
+T = TypeVar("T")
 
 _ARGUMENTS = "y_true", "y_pred", "sample_weight"
 
@@ -39,6 +41,9 @@ class Batch(NamedTuple):
         stays_on_host: bool = False,
     ) -> "Batch":
         """Arguments of a type in `keeps` that hold arrays stay as they are."""
+        xp = backend_of(y_pred) or NUMPY
+        if (xp is NUMPY or not stays_on_host) and _are_ready(xp, y_true, y_pred, sample_weight):
+            return cls(xp, y_true, y_pred, sample_weight)
         xp, like = library_for([y_pred, y_true, sample_weight])
         if stays_on_host and like is not None and not (xp.is_on_device(like) or xp.is_traced(like)):
             xp, like = NUMPY, None
@@ -70,9 +75,26 @@ class Batch(NamedTuple):
     def outline(self) -> Outline:
         return outline_of(*self)
 
+    @property
+    def signature(self) -> Hashable:
+        """Batches of one signature have one outline, which takes longer to work out."""
+        xp, y, p, weights = self
+        if isinstance(y, Masked) or isinstance(p, Masked) or isinstance(weights, Masked):
+            return self.outline
+        of_weights = None if weights is None else (weights.shape, weights.dtype)
+        return xp, y.shape, y.dtype, p.shape, p.dtype, of_weights
+
     def run(self, function: Callable[..., Any]) -> Any:
         """`function(xp, y, p, weights)`."""
         return self.xp.on_whole_arrays(functools.partial(function, self.xp), *self[1:])
+
+    def as_result(self, values: Array, dtype: str | None = None) -> Array:
+        """By default a tensor is no wider than its predictions, whatever it was computed in."""
+        xp, p = self.xp, self.p.values if isinstance(self.p, Masked) else self.p
+        if dtype is None and xp is not NUMPY and values.dtype != xp.float32:
+            is_narrow = hasattr(p, "dtype") and xp.is_float(p) and p.dtype != xp.float64
+            dtype = "float32" if is_narrow else None
+        return xp.as_result(values, dtype)
 
     def on_host(self) -> list[Any]:
         def moved(x: Any) -> Any:
@@ -83,6 +105,11 @@ class Batch(NamedTuple):
         return [moved(x) for x in self[1:]]
 
 
+def _are_ready(xp: Backend, y: Any, p: Any, weights: Any) -> bool:
+    is_ready = xp.is_ready
+    return is_ready(p, p) and is_ready(y, p) and (weights is None or is_ready(weights, p))
+
+
 def _is_structure(values: Any, kinds: Any) -> bool:
     if not isinstance(values, kinds):
         return False
@@ -91,7 +118,8 @@ def _is_structure(values: Any, kinds: Any) -> bool:
 
 def library_for(arguments: Sequence[Any]) -> tuple[Backend, Array]:
     """The first library among the arguments that a gradient could need, and one of its tensors."""
-    found = [(xp, x) for values in arguments for x in leaves(values) if (xp := backend_of(x))]
+    given = [(backend_of(x), x) for values in arguments for x in leaves(values)]
+    found = [(xp, x) for xp, x in given if xp is not None]
     if not found:
         return NUMPY, None
     if any(xp is not found[0][0] for xp, _ in found):
@@ -103,7 +131,7 @@ def library_for(arguments: Sequence[Any]) -> tuple[Backend, Array]:
 
 
 class Terms(NamedTuple):
-    """Unweighted values, which are finite wherever they do not count. The masks broadcast to them."""
+    """Unweighted values, finite wherever they do not count. The masks broadcast to them."""
 
     values: Array
     weights: Array | None = None
@@ -137,6 +165,11 @@ class Terms(NamedTuple):
         if self.is_counted is None:
             return total, xp.size(values)
         return total, xp.sum_of_all(xp.spread(xp.cast(self.is_counted, values.dtype), values))
+
+    def mean(self, xp: Backend, by_weight: bool) -> Array:
+        if self.weights is None and self.is_counted is None:
+            return xp.mean_of_all(self.values)
+        return xp.ratio(*self.mean_parts(xp, by_weight))
 
 
 def guarded(
@@ -232,53 +265,66 @@ class Evaluation(NamedTuple):
             bound = bound._replace(layout=Layout())
         return cls(bound, bound.layout.fit(outline), batch)
 
-    def _each(self, finish: Callable[[Terms], Any]) -> Iterator[tuple[blocks.Index, Any]]:
-        """NumPy goes block by block; a tensor is one block, in its own shape."""
-        bound, fit, (xp, *inputs) = self
-        arrays = fit.arrange(xp, *inputs)
-        has_rows = fit.layout.true_rows, fit.layout.pred_rows, False, False
-
-        def of_block(index: blocks.Index) -> tuple[blocks.Index, Any]:
-            flat = [
-                x if x is None else xp.flat(x[index], rows)
-                for x, rows in zip(spread, has_rows, strict=True)
-            ]
-            return index, blocks.in_safe_precision(
-                lambda xp, x: finish(_terms(bound, xp, x)), xp, flat
-            )
-
-        try:
-            if xp is not NUMPY:
-                yield (...,), finish(_terms(bound, xp, arrays))
-                return
-            spread = [
-                *arrays[:2],
-                *(x if x is None else np.broadcast_to(x, fit.positions) for x in arrays[2:]),
-            ]
-            samples = max(xp.block_elements // max(fit.width, 2), 1)
-            yield from blocks.each_block(xp, of_block, blocks.cut(fit.positions, samples))
-        except BrokenRule as broken:
-            raise located(broken.args[0], fit, self.batch.on_host()) from None
-
     def terms(self) -> Terms:
-        positions = self.fit.positions
+        xp, positions = self.batch.xp, self.fit.positions
         averages = self.bound.formula.averages_last_axis and len(positions) > 1
-        if self.batch.xp is not NUMPY:
-            ((_, found),) = self._each(lambda terms: terms)
-            return found._replace(averages_last_axis=averages)  # type: ignore[no-any-return]
+        if xp is not NUMPY:
+            return self._of_tensors()._replace(averages_last_axis=averages)
         whole: list[Any] = [np.zeros(positions), None, None]
-        for index, found in self._each(lambda terms: terms):
+        for index, found in self._of_blocks(lambda terms: terms):
             for field, part in enumerate(found[:3]):
                 if part is not None:
                     if whole[field] is None:
                         whole[field] = np.zeros(positions, bool if field == 2 else float)
                     whole[field][index] = part.reshape(whole[field][index].shape)
-        return Terms(*whole, averages)
+        return Terms(whole[0], whole[1], whole[2], averages)
 
     def mean_parts(self, by_weight: bool) -> tuple[Array, Array]:
         """As `Terms.mean_parts`, without an array of every sample's value."""
         xp = self.batch.xp
-        parts = [found for _, found in self._each(lambda terms: terms.mean_parts(xp, by_weight))]
-        if len(parts) == 1:
-            return parts[0]  # type: ignore[no-any-return]
-        return sum(total for total, _ in parts), sum(divisor for _, divisor in parts)
+        if xp is not NUMPY:
+            return self._of_tensors().mean_parts(xp, by_weight)
+        total = divisor = 0
+        for _, found in self._of_blocks(lambda terms: terms.mean_parts(xp, by_weight)):
+            total, divisor = total + found[0], divisor + found[1]
+        return total, divisor
+
+    def mean(self, by_weight: bool) -> Array:
+        xp = self.batch.xp
+        if xp is NUMPY:
+            return xp.ratio(*self.mean_parts(by_weight))
+        return self._of_tensors().mean(xp, by_weight)
+
+    def _of_tensors(self) -> Terms:
+        """All at once, in their own shape."""
+        bound, fit, batch = self
+        try:
+            return _terms(bound, batch.xp, fit.arrange(*batch))
+        except BrokenRule as broken:
+            raise self._located(broken) from None
+
+    def _of_blocks(self, finish: Callable[[Terms], T]) -> Iterator[tuple[blocks.Index, T]]:
+        """NumPy goes block by block, which keeps its temporary arrays in the cache."""
+        bound, fit, batch = self
+        y, p, *masks = fit.arrange(*batch)
+        masks = [x if x is None else np.broadcast_to(x, fit.positions) for x in masks]
+
+        def measure(xp: Backend, arrays: Sequence[Array]) -> T:
+            return finish(_terms(bound, xp, arrays))
+
+        def of_block(index: blocks.Index) -> tuple[blocks.Index, T]:
+            flat = [
+                NUMPY.flat(y[index], fit.layout.true_rows),
+                NUMPY.flat(p[index], fit.layout.pred_rows),
+                *[x if x is None else NUMPY.flat(x[index], False) for x in masks],
+            ]
+            return index, blocks.in_safe_precision(measure, NUMPY, flat)
+
+        samples = max(NUMPY.block_elements // max(fit.width, 2), 1)
+        try:
+            yield from blocks.each_block(NUMPY, of_block, blocks.cut(fit.positions, samples))
+        except BrokenRule as broken:
+            raise self._located(broken) from None
+
+    def _located(self, broken: BrokenRule) -> InputError:
+        return located(broken.args[0], self.fit, self.batch.on_host())

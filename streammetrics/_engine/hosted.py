@@ -6,10 +6,12 @@ from typing import Any, TypeVar
 
 import attrs
 
-from streammetrics._backends import Compiler, Unreadable, active_compiler
+from streammetrics._backends import Compiler, Unreadable, active_compiler, without_autograph
 from streammetrics._inputs.errors import InputError
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+_PUBLIC_NAMES = {"_named_scalars": "scalars", "_enter_epoch": "epoch", "_end_epoch": "epoch"}
 
 
 @attrs.define(eq=False)
@@ -29,18 +31,22 @@ class Refusal:
             raise ValueError(self.message + rest * bool(self.batches))
 
 
+@without_autograph
 def compiled_call(
     compiler: Compiler, owner: Any, method: str, args: Sequence[Any], kwargs: dict[str, Any]
 ) -> Any:
     try:
         return compiler.run(owner, method, args, kwargs)
     except Unreadable as error:
-        raise owner._blame(InputError(*error.args)) from None
+        problem, fix = error.args
+        problem = problem.replace(method, _PUBLIC_NAMES.get(method, method))
+        raise owner._blame(InputError(problem, fix)) from None
 
 
 def on_host(method: F) -> F:
     name = method.__name__
 
+    @without_autograph
     @functools.wraps(method)
     def guarded(self: Any, *args: Any, **kwargs: Any) -> Any:
         if (compiler := active_compiler()) is not None:

@@ -116,26 +116,30 @@ class DevicePile(Pile):
         return tuple(map(tuple, plan.loop(*inputs)))
 
     def settled(self) -> tuple[list[Statistic] | None, Counter[str]]:
-        everything, parts = tuple(self.entries), self.plan.parts
-        on_device = [x for x in statistics.leaves(everything) if hasattr(x, "shape")]
-        fetched = iter(self.plan.xp.fetch(on_device))
         accepted, errors = [], Counter[str]()
-        for entry in statistics.mapped(
-            lambda x: next(fetched) if hasattr(x, "shape") else x, everything
-        ):
-            broken = (
-                str(part.error(self.members, rule, None))
-                for part, blocks in zip(parts, entry, strict=True)
-                for verdicts, *_ in blocks
-                for rule, holds in zip(part.rules, verdicts, strict=True)
-                if not holds
-            )
-            if (error := next(broken, None)) is not None:
+        for entry in self._fetched():
+            if (error := self._error_of(entry)) is not None:
                 errors[error] += 1
             else:
-                whole = zip(parts, map(statistics.joined, entry), strict=True)
+                whole = zip(self.plan.parts, map(statistics.joined, entry), strict=True)
                 accepted.append([part.finished(NUMPY, statistic) for part, statistic in whole])
         return _joined(accepted), errors
+
+    def _fetched(self) -> Statistic:
+        """The entries as NumPy. Counts that follow from shapes were never on the device."""
+        entries = tuple(self.entries)
+        on_device = [x for x in statistics.leaves(entries) if hasattr(x, "shape")]
+        fetched = iter(self.plan.xp.fetch(on_device) if on_device else ())
+        return statistics.mapped(lambda x: next(fetched) if hasattr(x, "shape") else x, entries)
+
+    def _error_of(self, entry: Statistic) -> str | None:
+        """For the first rule that a batch breaks."""
+        for part, blocks in zip(self.plan.parts, entry, strict=True):
+            for verdicts, *_ in blocks:
+                for rule, holds in zip(part.rules, verdicts, strict=True):
+                    if not holds:
+                        return str(part.error(self.members, rule, None))
+        return None
 
 
 def _joined(entries: Sequence[Sequence[Statistic]]) -> list[Statistic] | None:

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
+from streammetrics._backends import active_compiler, without_autograph
 from streammetrics._backends.extras import require
 from streammetrics._config.fields import is_built_in
 from streammetrics._engine import route, stateless
@@ -49,6 +50,7 @@ class Feeding(NamedTuple):
     keywords: frozenset[str] = frozenset()
 
 
+@without_autograph
 class Stateful(Checkpointed):
     """The base of metrics, collections and wrappers."""
 
@@ -78,9 +80,7 @@ class Stateful(Checkpointed):
         raise NotImplementedError(f"{type(self).__name__} must define result().")
 
     def __call__(self: _HasResult[R_co], *args: Any, **kwargs: Any) -> R_co:
-        if "keras" in sys.modules and sys._getframe(1).f_globals["__name__"].startswith(
-            "keras.src.m"
-        ):
+        if "keras" in sys.modules and _is_called_by_keras():
             # Keras would take it for a function, average its running results and never reset it.
             problem = "Keras cannot reset it, so it does not go into model.compile as it is"
             raise self._blame(
@@ -267,13 +267,18 @@ class Stateful(Checkpointed):
 
     def _take_over(self, worker: str, is_shared: bool) -> None:
         """Another worker's state may be merged or reset. To go on from it is a mistake."""
-        mine = self._worker()
-        is_foreign = not is_shared and mine not in (worker, EVERY_WORKER) and worker != EVERY_WORKER
-        problem = f"{mine} has loaded the state of {worker}, whose data would then count twice"
-        error = InputError(problem, "Save a state for each worker, or that of synchronize().")
-        self._set_refusal(
-            Refusal(str(self._blame(error)), 0) if is_foreign and self._has_data() else None
+        if is_shared or worker == self._worker() or not self._has_data():
+            self._set_refusal(None)
+            return
+        saver, loader = (
+            "a single process" if x == EVERY_WORKER else x for x in (worker, self._worker())
         )
+        error = InputError(
+            f"its state was saved by {saver} and loaded by {loader}, so that data may be missing "
+            "or count twice",
+            "Save a state for each worker, or that of synchronize(). Read again to use it as it is.",
+        )
+        self._set_refusal(Refusal(str(self._blame(error)), 0))
 
     # For collections and wrappers.
 
@@ -297,6 +302,13 @@ class Stateful(Checkpointed):
     def _feeding(self) -> Feeding:
         """Which arguments `update_state` wants."""
         raise NotImplementedError
+
+
+def _is_called_by_keras() -> bool:
+    compiler = active_compiler()
+    if compiler is not None and not compiler.has_frames:
+        return False  # Keras has made the same call before, to build the model.
+    return str(sys._getframe(2).f_globals.get("__name__")).startswith("keras.src.m")
 
 
 _PASSING = frozenset({"_backlog", "_refusal", "_latest_values", "_is_shared", "_was_just_read"})

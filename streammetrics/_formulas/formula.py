@@ -112,7 +112,7 @@ class Bound(NamedTuple):
         if self.layout.true_rows:
             y = xp.row_argmax(y)
         elif not self.layout.pred_rows:
-            y = y > 0.5
+            y = xp.floats(y) > 0.5
         return xp.take(self.class_weight, xp.ids(y, len(self.class_weight)), like.dtype)
 
 

@@ -6,7 +6,7 @@ from streammetrics._formulas.formula import EPSILON, formula
 
 @formula("elements")
 def mean_squared_error(xp: Backend, y: Array, p: Array) -> Array:
-    return xp.squared(p - y)
+    return xp.squared_gap(p, y)
 
 
 @formula("elements")

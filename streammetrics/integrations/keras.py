@@ -58,7 +58,8 @@ class KerasMetric(keras.metrics.Metric):
             self._host.now(_update, self.metric, *batch)
             return
         if self._host.needs_shapes:
-            self._trial = _tried_on_zeros(self.metric, y_true, y_pred)
+            with self._host.untraced():
+                self._trial = _tried_on_zeros(self.metric, y_true, y_pred)
         self._host.at_each_step(self._update_in_step, *batch)
 
     def _update_in_step(self, *batch: Any) -> None:
@@ -73,7 +74,9 @@ class KerasMetric(keras.metrics.Metric):
         if in_symbolic_scope():
             return keras.ops.zeros(())
         if self._host.is_tracing():
-            return self._host.read_at_each_step(self._logs_in_step, _logs(self._trial))
+            with self._host.untraced():
+                like = _logs(self._trial)
+            return self._host.read_at_each_step(self._logs_in_step, like)
         return self._host.now(self._read)
 
     def _logs_in_step(self) -> Logs:

@@ -1,5 +1,6 @@
 """How a step on each of Keras' backends reaches state that lives on the host."""
 
+import contextlib
 import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -23,6 +24,10 @@ class Host:
     def is_tracing(self) -> bool:
         """Whether a call made now would run once, while a step is compiled."""
         return False
+
+    def untraced(self) -> contextlib.AbstractContextManager[object]:
+        """In it, calls run at once although a step is being traced."""
+        raise NotImplementedError
 
     def now(self, action: Callable[..., T], *arguments: Any) -> T:
         """Act after all steps so far have finished."""
@@ -56,6 +61,10 @@ class TensorFlowHost(Host):
 
     def is_tracing(self) -> bool:
         return not sys.modules["tensorflow"].executing_eagerly()
+
+    def untraced(self) -> contextlib.AbstractContextManager[object]:
+        scope: contextlib.AbstractContextManager[object] = sys.modules["tensorflow"].init_scope()
+        return scope
 
     def at_each_step(self, action: Callable[..., None], *tensors: Any) -> None:
         def call(*arrays: Any) -> list[Any]:
@@ -97,6 +106,10 @@ class JaxHost(Host):
     def is_tracing(self) -> bool:
         jax = sys.modules["jax"]
         return isinstance(jax.lax.neg(0), jax.core.Tracer)
+
+    def untraced(self) -> contextlib.AbstractContextManager[object]:
+        scope: contextlib.AbstractContextManager[object] = sys.modules["jax"].core.eval_context()
+        return scope
 
     def now(self, action: Callable[..., T], *arguments: Any) -> T:
         sys.modules["jax"].effects_barrier()

@@ -2,7 +2,7 @@
 
 from typing import Any, ClassVar
 
-from streammetrics._backends import Array, Backend
+from streammetrics._backends import Array, Backend, without_autograph
 from streammetrics._backends.base import both
 from streammetrics._config.fields import Configured
 from streammetrics._config.options import CHECKS, Reduction
@@ -13,6 +13,7 @@ from streammetrics._inputs.errors import Advice, InputError
 from streammetrics._inputs.layout import product
 
 
+@without_autograph
 class Loss(Configured):
     """The base of all losses. A subclass defines `call`, which gives one value per sample.
 
@@ -51,7 +52,7 @@ class Loss(Configured):
         raise NotImplementedError(f"{type(self).__name__} must define call().")
 
     def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Array:
-        """The reduced loss: a differentiable tensor if any argument is a tensor, otherwise NumPy."""
+        """The reduced loss: a differentiable tensor if any argument is one, otherwise NumPy."""
         try:
             keeps = () if self._is_unmodified else (tuple, dict)
             return Batch.of(y_true, y_pred, sample_weight, keeps).run(self._reduced)
@@ -69,14 +70,17 @@ class Loss(Configured):
     def _mean_parts(self, batch: Batch, by_weight: bool) -> tuple[Array, Array]:
         return self._terms(batch).mean_parts(batch.xp, by_weight)
 
+    def _mean(self, batch: Batch, by_weight: bool) -> Array:
+        return self._terms(batch).mean(batch.xp, by_weight)
+
     def _reduced(self, xp: Backend, *arrays: Any) -> Array:
         batch = Batch(xp, *arrays)
         if self.reduction in (None, "none", "sum"):
             loss = self._terms(batch).per_sample(xp)
             loss = xp.sum_of_all(loss) if self.reduction == "sum" else loss
         else:
-            loss = xp.ratio(*self._mean_parts(batch, self.reduction == "mean_with_sample_weight"))
-        return xp.as_result(loss, self.dtype)
+            loss = self._mean(batch, self.reduction == "mean_with_sample_weight")
+        return batch.as_result(loss, self.dtype)
 
 
 class BuiltInLoss(Loss):
@@ -85,6 +89,7 @@ class BuiltInLoss(Loss):
     def _own_terms(self, batch: Batch) -> Terms:
         raise NotImplementedError
 
+    @without_autograph
     def call(self, y_true: Any, y_pred: Any) -> Array:
         def per_sample(xp: Backend, *arrays: Any) -> Array:
             return self._own_terms(Batch(xp, *arrays))._replace(weights=None).per_sample(xp)
@@ -110,11 +115,11 @@ class FormulaLoss(BuiltInLoss):
     def _evaluation(self, batch: Batch) -> Evaluation:
         if batch.xp.is_compiling():
             return Evaluation.of(self.formula, self._settings, batch)
-        outline = batch.outline
-        if (known := self._cache.get(outline)) is None:
+        signature = batch.signature
+        if (known := self._cache.get(signature)) is None:
             if len(self._cache) > 256:
                 self._cache.clear()
-            known = self._cache[outline] = Evaluation.of(self.formula, self._settings, batch)[:2]
+            known = self._cache[signature] = Evaluation.of(self.formula, self._settings, batch)[:2]
         return Evaluation(*known, batch)
 
     def _own_terms(self, batch: Batch) -> Terms:
@@ -137,3 +142,8 @@ class FormulaLoss(BuiltInLoss):
         if self._is_unmodified:
             return self._evaluation(batch).mean_parts(by_weight)
         return super()._mean_parts(batch, by_weight)
+
+    def _mean(self, batch: Batch, by_weight: bool) -> Array:
+        if self._is_unmodified:
+            return self._evaluation(batch).mean(by_weight)
+        return super()._mean(batch, by_weight)

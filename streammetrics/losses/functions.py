@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from streammetrics._backends import Array
+from streammetrics._backends import Array, without_autograph
 from streammetrics._config.options import Ignored, Numbers, checked
 from streammetrics._engine.evaluate import Batch, Evaluation
 from streammetrics._formulas import crossentropy, margins, regression, similarity
@@ -10,14 +10,16 @@ from streammetrics._formulas.formula import Formula
 from streammetrics._inputs.errors import InputError
 
 
+@without_autograph
 def run(formula: Formula, y_true: Any, y_pred: Any, **options: Any) -> Array:
     """The body of a public function."""
 
     def evaluate(xp: Any, *arrays: Any) -> Array:
-        found = Evaluation.of(formula, checked(options), Batch(xp, *arrays)).terms()
+        batch = Batch(xp, *arrays)
+        found = Evaluation.of(formula, checked(options), batch).terms()
         # As in Keras, a function reduces the last axis even of a vector.
         averages = formula.averages_last_axis and found.values.ndim > 0
-        return xp.as_result(found._replace(averages_last_axis=averages).per_sample(xp), None)
+        return batch.as_result(found._replace(averages_last_axis=averages).per_sample(xp))
 
     try:
         # Only a differentiable formula has to compute in the caller's library.
