@@ -32,11 +32,13 @@ _compilers: dict[str, Compiler] = {}
 
 def backend_of(values: Any) -> Backend | None:
     """The backend of a tensor. None for anything else, NumPy's own arrays included."""
+    if type(values) is np.ndarray:
+        return None
     if "torch" in modules and isinstance(values, modules["torch"].Tensor):
         # Not cached, because `torch.compile` would guard on the cache.
-        from streammetrics._backends.torch import TORCH
+        import streammetrics._backends.torch as module
 
-        return TORCH
+        return module.TORCH
     if isinstance(values, _ON_HOST):
         return None
     if type(values) not in _by_type:
@@ -46,7 +48,7 @@ def backend_of(values: Any) -> Backend | None:
 
 def _find(values: Any) -> Backend | None:
     packages = {base.__module__.partition(".")[0] for base in type(values).__mro__}
-    if packages & {"jax", "jaxlib"} and not isinstance(values, int):
+    if packages & {"jax", "jaxlib"}:
         from streammetrics._backends.jax import JAX
 
         return JAX

@@ -123,6 +123,10 @@ class Backend:
         """A quick test: whether it is a plain tensor beside `like`, with nothing to convert."""
         return False
 
+    def is_known_finite(self, x: Array) -> bool:
+        """For a loss, which may read its values. False is always safe."""
+        return False
+
     def dense(self, x: Array) -> Array:
         """A plain tensor for any of the library's special kinds, or `Unreadable`."""
         return x
@@ -275,6 +279,12 @@ class Backend:
 
     def squared_gap(self, a: Array, b: Array) -> Array:
         return self.squared(a - b)
+
+    def huber_gap(self, a: Array, b: Array, delta: float) -> Array:
+        """Half the squared gap, continued as a straight line beyond `delta`."""
+        gap = a - b
+        bounded = self.clip(gap, -delta, delta)
+        return bounded * (gap - 0.5 * bounded)
 
     def equal(self, a: Array, b: Array) -> Array:
         if self.is_float(a) != self.is_float(b):

@@ -177,6 +177,9 @@ class NumPy(Backend):
     def sum_of_all(self, x: ndarray, factor: ndarray | None = None) -> Any:
         return self.total(x.ravel(), None, None if factor is None else factor.ravel())
 
+    def mean_of_all(self, x: ndarray) -> Any:
+        return self.total(x.ravel(), None) / max(x.size, 1)
+
     def row_dot(self, a: ndarray, b: ndarray) -> Array:
         return sums.row_dot(a, b)
 

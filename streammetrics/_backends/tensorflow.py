@@ -95,6 +95,9 @@ class TensorFlow(Backend):
         tensor = tf.constant(np.asarray(values))
         return tensor if dtype is None else tf.cast(tensor, dtype)
 
+    def full(self, value: float, like: Array) -> Array:
+        return tf.constant(value, tf.float64)
+
     def on_whole_arrays(self, function: Callable[..., Any], *arrays: Any) -> Any:
         return tf.autograph.experimental.do_not_convert(function)(*arrays)
 

@@ -39,7 +39,13 @@ class _Exported:
         return self.capsule
 
 
+def _is_finite(x: Tensor) -> bool:
+    return math.isfinite(x.detach().sum().item())
+
+
 class Torch(Backend):
+    """Its fused cross-entropies give NaN for infinite logits, so their results are looked at."""
+
     def is_on_device(self, x: Tensor) -> bool:
         return not x.is_cpu
 
@@ -62,6 +68,13 @@ class Torch(Backend):
             and not (x.is_nested or hasattr(x, "_keras_mask"))
             and (x is like or x.device == like.device)
         )
+
+    def is_known_finite(self, x: Tensor) -> bool:
+        return self._may_read(x) and _is_finite(x)
+
+    def _may_read(self, x: Tensor) -> bool:
+        """Only a loss may. A metric never waits for its device, and keeps a small loss's digits."""
+        return (x.requires_grad or not self.is_on_device(x)) and not self.is_traced(x)
 
     def dense(self, x: Any) -> Array:
         if x.is_nested:
@@ -116,14 +129,14 @@ class Torch(Backend):
     def is_bool(self, x: Tensor) -> bool:
         return x.dtype is torch.bool
 
+    def ids(self, x: Tensor, classes: int) -> Tensor:
+        return self.cast(x, torch.int64).clamp(0, classes - 1)
+
     def cast(self, x: Tensor, dtype: DType) -> Tensor:
         return x if x.dtype is dtype else x.to(dtype)
 
     def widened(self, x: Tensor) -> Array:
         return x if x.dtype is torch.float32 or x.dtype is torch.int64 else super().widened(x)
-
-    def ids(self, x: Tensor, classes: int) -> Tensor:
-        return x.long().clamp(0, classes - 1)
 
     def concat(self, arrays: Sequence[Tensor], axis: int) -> Tensor:
         return torch.cat(list(arrays), axis)
@@ -134,10 +147,16 @@ class Torch(Backend):
     def squared_gap(self, a: Tensor, b: Tensor) -> Tensor:
         return functional.mse_loss(a, b, reduction="none")
 
+    def huber_gap(self, a: Tensor, b: Tensor, delta: float) -> Tensor:
+        return functional.huber_loss(a, b, reduction="none", delta=delta)
+
+    def times(self, factor: Tensor, x: Tensor) -> Array:
+        return factor * x if self.is_known_finite(x) else super().times(factor, x)
+
     def logistic_loss(self, labels: Tensor, logits: Tensor) -> Array:
-        if self._may_fuse(logits):
+        if self._may_read(logits):
             fused = functional.binary_cross_entropy_with_logits(logits, labels, reduction="none")
-            if self._is_finite(fused):
+            if _is_finite(fused):
                 return fused
         return super().logistic_loss(labels, logits)
 
@@ -158,6 +177,9 @@ class Torch(Backend):
         is_small = not self.is_compiling() and 0 < x.numel() < _SMALL
         return x.mean() if is_small else super().mean_of_all(x)
 
+    def row_count(self, mask: Tensor) -> Tensor:
+        return mask.sum(-1, dtype=torch.int32)
+
     def row_max(self, x: Tensor) -> Tensor:
         return x.amax(-1)
 
@@ -173,30 +195,21 @@ class Torch(Backend):
     def top_ids(self, x: Tensor, k: int) -> Tensor:
         return x.topk(k).indices
 
-    def _may_fuse(self, logits: Tensor) -> bool:
-        """Only a loss may. A metric keeps a small loss's digits, and never waits for its device."""
-        is_loss = logits.requires_grad or not self.is_on_device(logits)
-        return is_loss and not self.is_traced(logits)
-
-    def _is_finite(self, losses: Tensor) -> bool:
-        """PyTorch's fused kernels give NaN for infinite logits."""
-        return math.isfinite(losses.detach().sum())
-
     def log_softmax(self, logits: Tensor) -> Array:
-        if self._may_fuse(logits) and self._is_finite((fused := logits.log_softmax(-1))[..., 0]):
+        if self._may_read(logits) and _is_finite((fused := logits.log_softmax(-1))[..., 0]):
             return fused
         return super().log_softmax(logits)
 
     def surprise_at(self, logits: Tensor, ids: Tensor) -> Array:
-        if self._may_fuse(logits):
+        if self._may_read(logits):
             is_flat = logits.ndim == 2  # Even a needless reshape is a step of the backward pass.
             flat = (logits, ids) if is_flat else (self.flat(logits, True), self.flat(ids, False))
-            if self._is_finite(fused := functional.cross_entropy(*flat, reduction="none")):
+            if _is_finite(fused := functional.cross_entropy(*flat, reduction="none")):
                 return fused if is_flat else fused.reshape(ids.shape)
         return super().surprise_at(logits, ids)
 
     def inner_products(self, a: Tensor, b: Tensor) -> Tensor:
-        with torch.autocast(a.device.type, enabled=False):
+        with torch.autocast("cpu" if a.is_meta else a.device.type, enabled=False):
             return a @ b.T
 
     def broken(self, x: Tensor, bounds: Bounds) -> Array:

@@ -13,13 +13,16 @@ from streammetrics._engine import blocks
 from streammetrics._formulas.formula import Bound, Formula, Settings
 from streammetrics._inputs.convert import Masked, as_numpy, converted, for_user_code, leaves
 from streammetrics._inputs.errors import InputError
-from streammetrics._inputs.layout import Fit, Layout, product
+from streammetrics._inputs.layout import Layout, product
 from streammetrics._inputs.outline import Outline, outline_of
 from streammetrics._inputs.rules import FINITE_WEIGHTS, BrokenRule, Rule
 from streammetrics._inputs.samples import located, not_ignored
 
 T = TypeVar("T")
 
+UNDIVIDED = None, "none", "sum"
+"""The reductions that take no mean."""
+_MOST_SIGNATURES = 256
 _ARGUMENTS = "y_true", "y_pred", "sample_weight"
 
 
@@ -42,7 +45,7 @@ class Batch(NamedTuple):
     ) -> "Batch":
         """Arguments of a type in `keeps` that hold arrays stay as they are."""
         xp = backend_of(y_pred) or NUMPY
-        if (xp is NUMPY or not stays_on_host) and _are_ready(xp, y_true, y_pred, sample_weight):
+        if (xp is NUMPY or not stays_on_host) and are_ready(xp, y_true, y_pred, sample_weight):
             return cls(xp, y_true, y_pred, sample_weight)
         xp, like = library_for([y_pred, y_true, sample_weight])
         if stays_on_host and like is not None and not (xp.is_on_device(like) or xp.is_traced(like)):
@@ -75,26 +78,9 @@ class Batch(NamedTuple):
     def outline(self) -> Outline:
         return outline_of(*self)
 
-    @property
-    def signature(self) -> Hashable:
-        """Batches of one signature have one outline, which takes longer to work out."""
-        xp, y, p, weights = self
-        if isinstance(y, Masked) or isinstance(p, Masked) or isinstance(weights, Masked):
-            return self.outline
-        of_weights = None if weights is None else (weights.shape, weights.dtype)
-        return xp, y.shape, y.dtype, p.shape, p.dtype, of_weights
-
     def run(self, function: Callable[..., Any]) -> Any:
         """`function(xp, y, p, weights)`."""
         return self.xp.on_whole_arrays(functools.partial(function, self.xp), *self[1:])
-
-    def as_result(self, values: Array, dtype: str | None = None) -> Array:
-        """By default a tensor is no wider than its predictions, whatever it was computed in."""
-        xp, p = self.xp, self.p.values if isinstance(self.p, Masked) else self.p
-        if dtype is None and xp is not NUMPY and values.dtype != xp.float32:
-            is_narrow = hasattr(p, "dtype") and xp.is_float(p) and p.dtype != xp.float64
-            dtype = "float32" if is_narrow else None
-        return xp.as_result(values, dtype)
 
     def on_host(self) -> list[Any]:
         def moved(x: Any) -> Any:
@@ -105,9 +91,26 @@ class Batch(NamedTuple):
         return [moved(x) for x in self[1:]]
 
 
-def _are_ready(xp: Backend, y: Any, p: Any, weights: Any) -> bool:
+def are_ready(xp: Backend, y: Any, p: Any, weights: Any) -> bool:
     is_ready = xp.is_ready
     return is_ready(p, p) and is_ready(y, p) and (weights is None or is_ready(weights, p))
+
+
+def signature_of(xp: Backend, y: Any, p: Any, weights: Any) -> Hashable:
+    """Batches of one signature have one outline, which takes longer to work out."""
+    if isinstance(y, Masked) or isinstance(p, Masked) or isinstance(weights, Masked):
+        return xp, outline_of(xp, y, p, weights)
+    of_weights = None if weights is None else (weights.shape, weights.dtype)
+    return xp, y.shape, y.dtype, p.shape, p.dtype, of_weights
+
+
+def as_result(xp: Backend, values: Array, p: Any, dtype: str | None = None) -> Array:
+    """By default a tensor is no wider than its predictions, whatever it was computed in."""
+    if dtype is None and xp is not NUMPY and values.dtype != xp.float32:
+        p = p.values if isinstance(p, Masked) else p
+        is_narrow = hasattr(p, "dtype") and xp.is_float(p) and p.dtype != xp.float64
+        dtype = "float32" if is_narrow else None
+    return xp.as_result(values, dtype)
 
 
 def _is_structure(values: Any, kinds: Any) -> bool:
@@ -143,9 +146,12 @@ class Terms(NamedTuple):
 
     def counted_weights(self, xp: Backend) -> Array | None:
         weights = product(xp, self.weights, self.is_counted)
-        return (
-            None if weights is None else xp.spread(xp.cast(weights, self.values.dtype), self.values)
-        )
+        return None if weights is None else self._spread(xp, weights)
+
+    def _spread(self, xp: Backend, x: Array) -> Array:
+        x = xp.cast(x, self.values.dtype)
+        is_whole = not xp.is_compiling() and x.shape == self.values.shape
+        return x if is_whole else xp.spread(x, self.values)
 
     def per_sample(self, xp: Backend) -> Array:
         weights = self.counted_weights(xp)
@@ -158,18 +164,26 @@ class Terms(NamedTuple):
 
     def mean_parts(self, xp: Backend, by_weight: bool) -> tuple[Array, Array]:
         """The weighted total, and the number of samples or else their weight."""
-        values, weights = self.values, self.counted_weights(xp)
-        total = xp.sum_of_all(values, weights)
+        if self.weights is None:  # Values that do not count are 0 already.
+            total, weights = xp.sum_of_all(self.values), None
+        else:
+            weights = self.counted_weights(xp)
+            total = xp.sum_of_all(self.values, weights)
         if by_weight and weights is not None:
             return total, xp.sum_of_all(weights)
         if self.is_counted is None:
-            return total, xp.size(values)
-        return total, xp.sum_of_all(xp.spread(xp.cast(self.is_counted, values.dtype), values))
+            return total, xp.size(self.values)
+        return total, xp.sum_of_all(self._spread(xp, self.is_counted))
 
     def mean(self, xp: Backend, by_weight: bool) -> Array:
         if self.weights is None and self.is_counted is None:
             return xp.mean_of_all(self.values)
         return xp.ratio(*self.mean_parts(xp, by_weight))
+
+    def reduced(self, xp: Backend, reduction: str | None) -> Array:
+        if reduction not in UNDIVIDED:
+            return self.mean(xp, reduction == "mean_with_sample_weight")
+        return xp.sum_of_all(self.per_sample(xp)) if reduction == "sum" else self.per_sample(xp)
 
 
 def guarded(
@@ -178,7 +192,7 @@ def guarded(
     rules: Sequence[Rule],
     arrays: Sequence[Array],
     axes: int,
-    filler: int = 0,
+    has_rows: bool = False,
 ) -> Array:
     """`compute(y, p)`, for samples along `axes` leading axes, that are checked and masked first.
 
@@ -198,14 +212,16 @@ def guarded(
             is_weighted = is_weighted | is_harmless
         is_kept = both(is_kept, is_weighted)
     if is_kept is not None:
-        y, p = without(xp, y, is_kept), without(xp, p, is_kept, filler)
+        y = without(xp, y, is_kept)
+        # NumPy has no gradient to protect, and finite logits are not worth a copy.
+        has_logits = has_rows and all(rule.argument != "y_pred" for rule in rules)
+        if not (xp is NUMPY or (has_logits and xp.is_known_finite(p))):
+            p = without(xp, p, is_kept, int(has_rows))
     waiting = [rule for rule in rules if _must_wait(xp, rule, y, p, is_kept)]
-    values = compute(y, p)
-    values = values if xp.is_float(values) else xp.wide(values)
-    if waiting:
-        values = values * xp.where(
-            _sound(xp, waiting, y, p, axes), xp.zeros_like(values) + 1, math.nan
-        )
+    values = xp.floats(compute(y, p))
+    if waiting:  # A product, so that the gradient is NaN too.
+        is_sound = _sound(xp, waiting, y, p, axes)
+        values = values * xp.where(is_sound, xp.zeros_like(values) + 1, math.nan)
     return values if is_kept is None else xp.where(is_kept, values, 0.0)
 
 
@@ -232,7 +248,8 @@ def _sound(xp: Backend, rules: Sequence[Rule], y: Array, p: Array, axes: int) ->
 def without(xp: Backend, x: Array, is_kept: Array | None, filler: int = 0) -> Array:
     if is_kept is None:
         return x
-    is_kept = is_kept[(..., *(None,) * (x.ndim - is_kept.ndim))]
+    if x.ndim > is_kept.ndim:
+        is_kept = is_kept[(..., *(None,) * (x.ndim - is_kept.ndim))]
     return xp.where(is_kept, x, bool(filler) if xp.is_bool(x) else filler)
 
 
@@ -243,35 +260,44 @@ def _terms(bound: Bound, xp: Backend, arrays: Sequence[Array]) -> Terms:
     y, p = xp.widened(y), xp.widened(p)
     if weights is not None and not xp.is_bool(weights):
         weights = xp.widened(weights)
-    is_counted = both(is_real, not_ignored(xp, layout, y))
+    is_counted = both(is_real, not_ignored(xp, layout, y)) if layout.ignored else is_real
     compute, axes = functools.partial(bound.values, xp), p.ndim - layout.pred_rows
     arrays = xp.matching(y, p), p, weights, is_counted
-    values = guarded(xp, compute, bound.rules, arrays, axes, int(layout.pred_rows))
-    return Terms(values, product(xp, weights, bound.weights(xp, y, values)), is_counted)
+    values = guarded(xp, compute, bound.rules, arrays, axes, layout.pred_rows)
+    if bound.class_weight:
+        weights = product(xp, weights, bound.weights(xp, y, values))
+    return Terms(values, weights, is_counted)
 
 
-class Evaluation(NamedTuple):
-    """A formula on one batch."""
+class Evaluation:
+    """A formula, on batches of one outline."""
 
-    bound: Bound
-    fit: Fit
-    batch: Batch
-
-    @classmethod
-    def of(cls, formula: Formula, settings: Settings, batch: Batch) -> "Evaluation":
+    def __init__(
+        self, formula: Formula, settings: Settings, batch: Batch, reduces_vectors: bool = False
+    ) -> None:
         outline = batch.outline
         bound = formula.bind(settings, outline)
         if outline.y.shape == outline.p.shape == (0,):  # No sample, whatever the layout.
             bound = bound._replace(layout=Layout())
-        return cls(bound, bound.layout.fit(outline), batch)
+        self.xp, self.bound, self.fit = batch.xp, bound, bound.layout.fit(outline)
+        self.places: list[blocks.Index] = [(...,)]
+        if batch.xp is NUMPY:
+            samples = max(NUMPY.block_elements // max(self.fit.width, 2), 1)
+            self.places = blocks.cut(self.fit.positions, samples)
+        least_axes = 1 if reduces_vectors else 2
+        self.averages_last_axis = (
+            formula.averages_last_axis and len(self.fit.positions) >= least_axes
+        )
+        # Beside weights, a tensor's gradient needs the mask.
+        is_masked = bound.layout.ignored or (batch.weights is not None and batch.xp is not NUMPY)
+        self.is_bare = len(self.places) == 1 and not (is_masked or bound.class_weight)
 
-    def terms(self) -> Terms:
-        xp, positions = self.batch.xp, self.fit.positions
-        averages = self.bound.formula.averages_last_axis and len(positions) > 1
-        if xp is not NUMPY:
-            return self._of_tensors()._replace(averages_last_axis=averages)
+    def terms(self, batch: Batch) -> Terms:
+        positions, averages = self.fit.positions, self.averages_last_axis
+        if self.xp is not NUMPY:
+            return self._of_tensors(batch)._replace(averages_last_axis=averages)
         whole: list[Any] = [np.zeros(positions), None, None]
-        for index, found in self._of_blocks(lambda terms: terms):
+        for index, found in zip(self.places, self._of_blocks(batch, lambda x: x), strict=True):
             for field, part in enumerate(found[:3]):
                 if part is not None:
                     if whole[field] is None:
@@ -279,52 +305,90 @@ class Evaluation(NamedTuple):
                     whole[field][index] = part.reshape(whole[field][index].shape)
         return Terms(whole[0], whole[1], whole[2], averages)
 
-    def mean_parts(self, by_weight: bool) -> tuple[Array, Array]:
-        """As `Terms.mean_parts`, without an array of every sample's value."""
-        xp = self.batch.xp
-        if xp is not NUMPY:
-            return self._of_tensors().mean_parts(xp, by_weight)
-        total = divisor = 0
-        for _, found in self._of_blocks(lambda terms: terms.mean_parts(xp, by_weight)):
+    def mean(self, batch: Batch, by_weight: bool) -> Array:
+        """As `Terms.mean`, without a NumPy array of every sample's value."""
+        if self.xp is not NUMPY:
+            return self._of_tensors(batch).mean(self.xp, by_weight)
+        total = divisor = 0.0
+        for found in self._of_blocks(batch, lambda terms: terms.mean_parts(NUMPY, by_weight)):
             total, divisor = total + found[0], divisor + found[1]
-        return total, divisor
+        return total / divisor if divisor else 0.0
 
-    def mean(self, by_weight: bool) -> Array:
-        xp = self.batch.xp
-        if xp is NUMPY:
-            return xp.ratio(*self.mean_parts(by_weight))
-        return self._of_tensors().mean(xp, by_weight)
-
-    def _of_tensors(self) -> Terms:
-        """All at once, in their own shape."""
-        bound, fit, batch = self
+    def if_bare(self, y: Array, p: Array, weights: Array | None, reduction: str | None) -> Array:
+        """A short cut for plain arrays with nothing to mask. None if the batch needs more."""
+        xp, fit = self.xp, self.fit
+        if not self.is_bare:
+            return None
+        y, p = fit.y_view.of(xp, y), fit.p_view.of(xp, p)
         try:
-            return _terms(bound, batch.xp, fit.arrange(*batch))
-        except BrokenRule as broken:
-            raise self._located(broken) from None
+            if xp is not NUMPY:
+                return self._unmasked(xp, (y, p, None, reduction))
+            y, p = xp.flat(y, fit.layout.true_rows), xp.flat(p, fit.layout.pred_rows)
+            return blocks.in_safe_precision(self._unmasked, xp, (y, p, weights, reduction))
+        except BrokenRule:
+            return None
 
-    def _of_blocks(self, finish: Callable[[Terms], T]) -> Iterator[tuple[blocks.Index, T]]:
+    def _unmasked(self, xp: Backend, arguments: Sequence[Any]) -> Array:
+        y, p, weights, reduction = arguments
+        y, p = xp.widened(y), xp.widened(p)
+        for rule in self.bound.rules:
+            if _must_wait(xp, rule, y, p, None):
+                return None
+        values = xp.floats(self.bound.values(xp, y, p))
+        if weights is None and reduction not in UNDIVIDED:
+            return xp.mean_of_all(values)
+        if xp is NUMPY:
+            values = values.astype(float, copy=False).reshape(self.fit.positions)
+        if weights is not None and self.fit.weight_view is not None:
+            weights = self.fit.weight_view.of(xp, xp.widened(weights)).astype(float, copy=False)
+            _must_wait(xp, FINITE_WEIGHTS, y, p, weights)
+            if not math.isfinite(xp.mean_of_all(values)):  # Weight 0 may have to hide it.
+                return None
+        return Terms(values, weights, None, self.averages_last_axis).reduced(xp, reduction)
+
+    def _of_tensors(self, batch: Batch) -> Terms:
+        """All at once, in their own shape."""
+        try:
+            return _terms(self.bound, self.xp, self.fit.arrange(*batch))
+        except BrokenRule as broken:
+            raise located(broken.args[0], self.fit, batch.on_host()) from None
+
+    def _of_blocks(self, batch: Batch, finish: Callable[[Terms], T]) -> Iterator[T]:
         """NumPy goes block by block, which keeps its temporary arrays in the cache."""
-        bound, fit, batch = self
+        fit = self.fit
         y, p, *masks = fit.arrange(*batch)
-        masks = [x if x is None else np.broadcast_to(x, fit.positions) for x in masks]
+        masks = [
+            x if x is None or x.shape == fit.positions else np.broadcast_to(x, fit.positions)
+            for x in masks
+        ]
 
         def measure(xp: Backend, arrays: Sequence[Array]) -> T:
-            return finish(_terms(bound, xp, arrays))
+            return finish(_terms(self.bound, xp, arrays))
 
-        def of_block(index: blocks.Index) -> tuple[blocks.Index, T]:
+        def of_block(index: blocks.Index) -> T:
             flat = [
                 NUMPY.flat(y[index], fit.layout.true_rows),
                 NUMPY.flat(p[index], fit.layout.pred_rows),
                 *[x if x is None else NUMPY.flat(x[index], False) for x in masks],
             ]
-            return index, blocks.in_safe_precision(measure, NUMPY, flat)
+            return blocks.in_safe_precision(measure, NUMPY, flat)
 
-        samples = max(NUMPY.block_elements // max(fit.width, 2), 1)
         try:
-            yield from blocks.each_block(NUMPY, of_block, blocks.cut(fit.positions, samples))
+            yield from blocks.each_block(NUMPY, of_block, self.places)
         except BrokenRule as broken:
-            raise self._located(broken) from None
+            raise located(broken.args[0], fit, batch.on_host()) from None
 
-    def _located(self, broken: BrokenRule) -> InputError:
-        return located(broken.args[0], self.fit, self.batch.on_host())
+
+def remembered(
+    cache: dict[Any, Any], key: Hashable, batch: Batch, make: Callable[[], Evaluation]
+) -> Evaluation:
+    """What `make` gives for batches of this signature. A compiler's shapes may be symbols."""
+    if batch.xp.is_compiling():
+        return make()
+    key = key, signature_of(*batch)
+    known: Evaluation | None = cache.get(key)
+    if known is None:
+        if len(cache) >= _MOST_SIGNATURES:
+            cache.clear()
+        known = cache[key] = make()
+    return known

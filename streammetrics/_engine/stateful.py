@@ -68,6 +68,8 @@ class Stateful(Checkpointed):
         super().__init_subclass__(**kwargs)
         if "result" in vars(cls):
             cls.result = reads_state(cls.result)  # type: ignore[method-assign]
+        if "update_state" in vars(cls):
+            without_autograph(cls.update_state)
         if "reset_state" in vars(cls):
             cls.reset_state = on_host(cls.reset_state)  # type: ignore[method-assign]
 

@@ -28,9 +28,7 @@ def mean_squared_logarithmic_error(xp: Backend, y: Array, p: Array) -> Array:
 
 @formula("elements")
 def huber(xp: Backend, y: Array, p: Array, delta: float = 1.0) -> Array:
-    error = p - y
-    bounded = xp.clip(error, -delta, delta)
-    return bounded * (error - 0.5 * bounded)
+    return xp.huber_gap(p, y, delta)
 
 
 @formula("elements")

@@ -131,6 +131,8 @@ def placed(xp: Backend, values: Any, like: Array, argument: str, float_type: Any
         except Unreadable as error:
             raise _unreadable(argument, error) from None
         return xp.beside(values, like)
+    if type(values) in (int, float) and xp.is_compiling():  # Dynamo cannot trace `as_numpy`.
+        return xp.cast(xp.full(values, like), float_type or xp.widest(like))
     is_sequence = type(values) in (list, tuple)
     if is_sequence and any(backend_of(x) is xp for x in leaves(values)):
         return xp.stack([placed(xp, item, like, argument, float_type) for item in values])

@@ -2,11 +2,20 @@
 
 from typing import Any, ClassVar
 
-from streammetrics._backends import Array, Backend, without_autograph
+from streammetrics._backends import NUMPY, Array, Backend, backend_of, without_autograph
 from streammetrics._backends.base import both
 from streammetrics._config.fields import Configured
 from streammetrics._config.options import CHECKS, Reduction
-from streammetrics._engine.evaluate import Batch, Evaluation, Terms
+from streammetrics._engine.evaluate import (
+    UNDIVIDED,
+    Batch,
+    Evaluation,
+    Terms,
+    are_ready,
+    as_result,
+    remembered,
+    signature_of,
+)
 from streammetrics._engine.whole_batch import user_terms
 from streammetrics._formulas.formula import Formula
 from streammetrics._inputs.errors import Advice, InputError
@@ -67,20 +76,9 @@ class Loss(Configured):
     def _terms(self, batch: Batch) -> Terms:
         return user_terms(self.call, batch, as_floats=True)
 
-    def _mean_parts(self, batch: Batch, by_weight: bool) -> tuple[Array, Array]:
-        return self._terms(batch).mean_parts(batch.xp, by_weight)
-
-    def _mean(self, batch: Batch, by_weight: bool) -> Array:
-        return self._terms(batch).mean(batch.xp, by_weight)
-
     def _reduced(self, xp: Backend, *arrays: Any) -> Array:
         batch = Batch(xp, *arrays)
-        if self.reduction in (None, "none", "sum"):
-            loss = self._terms(batch).per_sample(xp)
-            loss = xp.sum_of_all(loss) if self.reduction == "sum" else loss
-        else:
-            loss = self._mean(batch, self.reduction == "mean_with_sample_weight")
-        return batch.as_result(loss, self.dtype)
+        return as_result(xp, self._terms(batch).reduced(xp, self.reduction), batch.p, self.dtype)
 
 
 class BuiltInLoss(Loss):
@@ -112,18 +110,24 @@ class FormulaLoss(BuiltInLoss):
     def _advice(self) -> Advice:
         return self.formula.advice
 
+    def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Array:
+        # The usual call comes again at each step, and on a small batch Python is most of its cost.
+        xp = backend_of(y_pred) or NUMPY
+        if not xp.is_compiling() and are_ready(xp, y_true, y_pred, sample_weight):
+            known = self._cache.get((None, signature_of(xp, y_true, y_pred, sample_weight)))
+            if known is not None and self._is_unmodified:
+                loss = known.if_bare(y_true, y_pred, sample_weight, self.reduction)
+                if loss is not None:
+                    return as_result(xp, loss, y_pred, self.dtype)
+        return super().__call__(y_true, y_pred, sample_weight)
+
     def _evaluation(self, batch: Batch) -> Evaluation:
-        if batch.xp.is_compiling():
-            return Evaluation.of(self.formula, self._settings, batch)
-        signature = batch.signature
-        if (known := self._cache.get(signature)) is None:
-            if len(self._cache) > 256:
-                self._cache.clear()
-            known = self._cache[signature] = Evaluation.of(self.formula, self._settings, batch)[:2]
-        return Evaluation(*known, batch)
+        return remembered(
+            self._cache, None, batch, lambda: Evaluation(self.formula, self._settings, batch)
+        )
 
     def _own_terms(self, batch: Batch) -> Terms:
-        return self._evaluation(batch).terms()
+        return self._evaluation(batch).terms(batch)
 
     def _terms(self, batch: Batch) -> Terms:
         found, settings = super()._terms(batch), self._settings
@@ -138,12 +142,9 @@ class FormulaLoss(BuiltInLoss):
         weights = product(xp, found.weights, own.weights)
         return found._replace(weights=weights, is_counted=both(found.is_counted, own.is_counted))
 
-    def _mean_parts(self, batch: Batch, by_weight: bool) -> tuple[Array, Array]:
-        if self._is_unmodified:
-            return self._evaluation(batch).mean_parts(by_weight)
-        return super()._mean_parts(batch, by_weight)
-
-    def _mean(self, batch: Batch, by_weight: bool) -> Array:
-        if self._is_unmodified:
-            return self._evaluation(batch).mean(by_weight)
-        return super()._mean(batch, by_weight)
+    def _reduced(self, xp: Backend, *arrays: Any) -> Array:
+        if self.reduction in UNDIVIDED or not self._is_unmodified:
+            return super()._reduced(xp, *arrays)
+        batch = Batch(xp, *arrays)
+        loss = self._evaluation(batch).mean(batch, self.reduction == "mean_with_sample_weight")
+        return as_result(xp, loss, batch.p, self.dtype)

@@ -2,30 +2,48 @@
 
 from typing import Any
 
-from streammetrics._backends import Array, without_autograph
+from streammetrics._backends import Array, Backend, without_autograph
 from streammetrics._config.options import Ignored, Numbers, checked
-from streammetrics._engine.evaluate import Batch, Evaluation
+from streammetrics._engine.evaluate import Batch, Evaluation, are_ready, as_result, remembered
 from streammetrics._formulas import crossentropy, margins, regression, similarity
 from streammetrics._formulas.formula import Formula
 from streammetrics._inputs.errors import InputError
+
+_SCALARS = frozenset({bool, int, float, type(None)})
+_evaluations: dict[Any, Any] = {}
 
 
 @without_autograph
 def run(formula: Formula, y_true: Any, y_pred: Any, **options: Any) -> Array:
     """The body of a public function."""
 
-    def evaluate(xp: Any, *arrays: Any) -> Array:
+    def evaluate(xp: Backend, *arrays: Any) -> Array:
         batch = Batch(xp, *arrays)
-        found = Evaluation.of(formula, checked(options), batch).terms()
-        # As in Keras, a function reduces the last axis even of a vector.
-        averages = formula.averages_last_axis and found.values.ndim > 0
-        return batch.as_result(found._replace(averages_last_axis=averages).per_sample(xp))
+        found = _evaluation(formula, options, batch).terms(batch)
+        return as_result(xp, found.per_sample(xp), batch.p)
 
     try:
         # Only a differentiable formula has to compute in the caller's library.
-        return Batch.of(y_true, y_pred, stays_on_host=formula.types == "any").run(evaluate)
+        batch = Batch.of(y_true, y_pred, stays_on_host=formula.types == "any")
+        xp = batch.xp
+        if not xp.is_compiling() and are_ready(*batch):
+            values = _evaluation(formula, options, batch).if_bare(batch.y, batch.p, None, None)
+            if values is not None:
+                return as_result(xp, values, batch.p)
+        return batch.run(evaluate)
     except InputError as error:
         raise error.blame(formula.compute.__name__, formula.advice) from None
+
+
+def _evaluation(formula: Formula, options: dict[str, Any], batch: Batch) -> Evaluation:
+    def make() -> Evaluation:
+        # As in Keras, a function reduces the last axis even of a vector.
+        return Evaluation(formula, checked(options), batch, reduces_vectors=True)
+
+    kinds = [type(x) for x in options.values()]
+    if batch.xp.is_compiling() or not _SCALARS.issuperset(kinds):
+        return make()
+    return remembered(_evaluations, (formula, *options.items(), *kinds), batch, make)
 
 
 def mean_squared_error(y_true: Any, y_pred: Any) -> Array:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from streammetrics._backends import Array
+from streammetrics._backends import Array, without_autograph
 from streammetrics._config.fields import configured, option
 from streammetrics._config.options import INTEGER, Reduction, one_or_list
 from streammetrics._engine.evaluate import Batch, Terms, library_for
@@ -116,6 +116,7 @@ def tversky(
     return Tversky(alpha, beta, None, axis=axis)(y_true, y_pred)
 
 
+@without_autograph
 def circle(
     y_true: Any,
     y_pred: Any,
