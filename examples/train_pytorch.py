@@ -1,7 +1,7 @@
 """Train on a streammetrics loss under autocast, and resume from a checkpoint in mid-epoch.
 
 Stop it at any point and run it again: it ends with the figures of an unbroken run.
-Needs PyTorch and the `torch` extra.
+Needs PyTorch.
 """
 
 import sys

@@ -136,6 +136,26 @@ def test_a_loss_is_one_graph_for_any_batch_size(case):
         assert_right(found.item(), case.expected(y, p, sample_weight=weights))
 
 
+FUNCTIONS = {
+    "dense": "categorical_crossentropy categorical_focal_crossentropy categorical_hinge "
+    "kl_divergence cosine_similarity binary_crossentropy binary_focal_crossentropy hinge "
+    "squared_hinge dice tversky",
+    "vectors": "mean_squared_error mean_absolute_error mean_absolute_percentage_error "
+    "mean_squared_logarithmic_error huber log_cosh poisson",
+    "sparse": "sparse_categorical_crossentropy circle",
+    "transcripts": "ctc",
+}
+
+
+@pytest.mark.parametrize(
+    ("kind", "name"), [(kind, x) for kind, names in FUNCTIONS.items() for x in names.split()]
+)
+def test_a_loss_function_is_one_graph(kind, name):
+    function, batch = getattr(losses, name), data(kind, 9)
+    found = whole(lambda y, p: function(y, p), "eager", dynamic=True)(*map(torch.tensor, batch))
+    assert_close(found.numpy(), function(*batch))
+
+
 def test_functions_and_users_losses_are_one_graph():
     class Cubed(losses.Loss):
         def call(self, y_true, y_pred):

@@ -1,4 +1,4 @@
-"""`synchronize` and checkpoints between real processes, which meet on loopback or through a file."""
+"""`synchronize` and checkpoints between real processes, which meet on loopback or in a file."""
 
 import json
 import os

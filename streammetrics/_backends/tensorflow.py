@@ -40,18 +40,18 @@ _UNKNOWN = _Unknown(1 << 20)
 
 
 class TensorFlow(Backend):
-    log, log1p, expm1 = map(staticmethod, (tf.math.log, tf.math.log1p, tf.math.expm1))  # type: ignore[assignment]
-    isnan, isinf = map(staticmethod, (tf.math.is_nan, tf.math.is_inf))  # type: ignore[assignment]
+    log, log1p, expm1 = map(staticmethod, (tf.math.log, tf.math.log1p, tf.math.expm1))
+    isnan, isinf = map(staticmethod, (tf.math.is_nan, tf.math.is_inf))
 
-    def logaddexp(self, a: Array, b: Array) -> Array:  # type: ignore[override]
+    def logaddexp(self, a: Array, b: Array) -> Array:
         return tf.reduce_logsumexp(tf.stack([a, b]), 0)
 
-    def where(self, condition: Array, a: Array, b: Array) -> Array:  # type: ignore[override]
+    def where(self, condition: Array, a: Array, b: Array) -> Array:
         dtype = a.dtype if tf.is_tensor(a) else b.dtype
         a, b = (x if tf.is_tensor(x) else tf.constant(x, dtype) for x in (a, b))
         return tf.where(condition, a, b)
 
-    def moveaxis(self, x: Array, source: int, destination: int) -> Array:  # type: ignore[override]
+    def moveaxis(self, x: Array, source: int, destination: int) -> Array:
         order = list(range(x.ndim))
         order.insert(destination % x.ndim, order.pop(source))
         return tf.transpose(x, order)
@@ -241,13 +241,15 @@ class _Arguments:
         values = [np.asarray(next(given)) if tf.is_tensor(x) else x for x in self.leaves]
         for index, mask in enumerate(self.masks):
             if tf.is_tensor(mask):
-                values[index] = values[index].view(_WithKerasMask)
-                values[index]._keras_mask = next(given)
+                masked = values[index] = values[index].view(_WithKerasMask)
+                masked._keras_mask = next(given)
         return tf.nest.pack_sequence_as(self.structure, values)
 
 
 class _WithKerasMask(ndarray):
     """An array that can have attributes."""
+
+    _keras_mask: ndarray
 
 
 TENSORFLOW, TF_FUNCTION = TensorFlow(tf), Function()

@@ -53,10 +53,10 @@ class Torch(Backend):
         return bool(torch.compiler.is_compiling() or x.is_meta or _is_transformed(x))
 
     def is_compiling(self) -> bool:
-        return torch.compiler.is_compiling()
+        return bool(torch.compiler.is_compiling())
 
     def is_differentiable(self, x: Tensor) -> bool:
-        return x.requires_grad
+        return bool(x.requires_grad)
 
     def detached(self, x: Tensor) -> Tensor:
         return x.detach()
@@ -124,7 +124,7 @@ class Torch(Backend):
         return torch.float32 if like.is_mps else torch.float64
 
     def is_float(self, x: Tensor) -> bool:
-        return x.is_floating_point()
+        return bool(x.is_floating_point())
 
     def is_bool(self, x: Tensor) -> bool:
         return x.dtype is torch.bool

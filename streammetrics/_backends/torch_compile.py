@@ -26,7 +26,7 @@ def _number_of(owner: Any, _: int, method: str, template: Any, masked: tuple[int
     return number
 
 
-@torch.library.custom_op(
+@torch.library.custom_op(  # type: ignore[untyped-decorator]
     "streammetrics::call", mutates_args=["token"], tags=(torch.Tag.cudagraph_unsafe,)
 )
 def _call(token: Tensor, number: int, tensors: list[Tensor], masks: list[Tensor]) -> None:
@@ -34,7 +34,7 @@ def _call(token: Tensor, number: int, tensors: list[Tensor], masks: list[Tensor]
     tensors = list(tensors)
     for position, mask in zip(masked, masks, strict=True):
         tensors[position] = tensors[position].detach()
-        tensors[position]._keras_mask = mask  # type: ignore[attr-defined]
+        tensors[position]._keras_mask = mask
     owner: Any = reference()
     owner._at_run_time(method, *_filled(template, tensors))
 
@@ -67,7 +67,7 @@ def _as_tensor(value: Any) -> Tensor:
         return torch.as_tensor(value).detach()
     # In a product a number can vary from step to step. `torch.tensor` would compile for each value.
     dtype = torch.float64 if isinstance(value, float) else torch.int64
-    return torch.ones((), dtype=dtype, device="cpu") * value  # type: ignore[no-any-return]
+    return torch.ones((), dtype=dtype, device="cpu") * value
 
 
 @torch.compiler.disable(  # type: ignore[untyped-decorator]

@@ -121,7 +121,9 @@ def one_or_list(check: Check) -> Check:
 
 
 def _is_many(value: Any) -> bool:
-    return isinstance(value, list | tuple | set | frozenset | range) or np.ndim(value) > 0
+    if isinstance(value, (int, float)):  # `torch.compile` cannot trace `np.ndim`.
+        return False
+    return isinstance(value, (list, tuple, set, frozenset, range)) or np.ndim(value) > 0
 
 
 def _label(value: Any) -> int | str:

@@ -278,7 +278,7 @@ class Stateful(Checkpointed):
         error = InputError(
             f"its state was saved by {saver} and loaded by {loader}, so that data may be missing "
             "or count twice",
-            "Save a state for each worker, or that of synchronize(). Read again to use it as it is.",
+            "Save a state for each worker, or that of synchronize(). A second read works.",
         )
         self._set_refusal(Refusal(str(self._blame(error)), 0))
 

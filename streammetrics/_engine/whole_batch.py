@@ -159,9 +159,8 @@ def overlap_terms(score: Callable[..., Array], batch: Batch, axis: Axes) -> Term
     if batch.weights is not None:
         try:
             outer = _weights_for(unmasked, kept_shape)[0]
-            gate = outer[
-                tuple(None if a in summed else slice(None) for a in range(len(shape))) + (...,)
-            ]  # type: ignore[index]
+            spaced = [None if a in summed else slice(None) for a in range(len(shape))]
+            gate = outer[(*spaced, ...)]  # type: ignore[index]
         except InputError:
             gate = _weights_for(unmasked, shape)[0]
             outer, inner = (gate, None) if axis is None else (None, gate)

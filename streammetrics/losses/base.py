@@ -34,6 +34,7 @@ class Loss(Configured):
         dtype: The type of the result. By default that is float64 for NumPy input, and at least
             float32 for tensors.
 
+    >>> import numpy as np
     >>> class WorstError(Loss):
     ...     def call(self, y_true, y_pred):
     ...         return np.max(np.abs(y_true - y_pred), axis=-1)
