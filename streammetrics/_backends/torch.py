@@ -189,6 +189,12 @@ class Torch(Backend):
     def row_cumsum(self, x: Tensor) -> Tensor:
         return x.cumsum(-1)
 
+    def row_cummax(self, x: Tensor) -> Tensor:
+        return x.cummax(-1).values
+
+    def row_products_before(self, x: Tensor) -> Tensor:
+        return functional.pad(x[..., :-1], (1, 0), value=1).cumprod(-1)
+
     def at(self, x: Tensor, ids: Tensor) -> Tensor:
         return x.gather(-1, ids.long().expand(*x.shape[:-1], -1))
 

@@ -57,7 +57,7 @@ def _integer(value: Any) -> int:
 def _number(value: Any) -> float:
     if isinstance(value, bool) or not (isinstance(value, numbers.Real) or np.ndim(value) == 0):
         raise TypeError
-    if isinstance(value, str) or not math.isfinite(value):
+    if isinstance(value, str) or not -math.inf < float(value) < math.inf:
         raise ValueError
     return float(value)
 
