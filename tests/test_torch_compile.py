@@ -113,6 +113,19 @@ def test_a_read_breaks_the_graph_and_acts_at_every_step():
         whole(lambda x: x * total.result())(torch.ones(1))
 
 
+def test_a_whole_epoch_inside_a_compiled_function():
+    collection, history = sm.MetricCollection(["auc"]), sm.History()
+
+    @torch.compile(backend="aot_eager")
+    def epoch(y, p):
+        with collection.epoch(history):
+            collection.update_state(y, p)
+
+    for y in ([0, 1], [1, 0], [0, 1]):
+        epoch(torch.tensor(y), torch.tensor([0.1, 0.9]))
+    assert history["auc"] == [1, 0, 1]
+
+
 def test_bad_batches_are_left_out_and_reported_at_the_next_read():
     (y, p), collection = map(torch.tensor, data("binary")), sm.MetricCollection(["auc", "mae"])
     step = whole(lambda y, p: collection.update_state(y, p))

@@ -89,10 +89,17 @@ def without_autograph(entry: T) -> T:
     return entry
 
 
+def _is_under_dynamo(torch: Any) -> bool:
+    """Also in a frame that it has skipped, since it would still trace the frames below."""
+    if torch.compiler.is_dynamo_compiling():
+        return True
+    return bool(torch._C._dynamo.eval_frame.get_eval_frame_callback())
+
+
 @without_autograph
 def active_compiler() -> Compiler | None:
     """The compiler that is tracing this call, which would otherwise run only once."""
-    if "torch" in modules and modules["torch"].compiler.is_dynamo_compiling():
+    if "torch._dynamo" in modules and _is_under_dynamo(modules["torch"]):
         from streammetrics._backends.torch_compile import DYNAMO
 
         return DYNAMO

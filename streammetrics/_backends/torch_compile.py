@@ -81,7 +81,8 @@ class Dynamo(Compiler):
     has_frames = False
 
     def run(self, owner: Any, method: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        if method not in ("update_state", "reset_state"):
+        is_tracing = torch.compiler.is_dynamo_compiling()
+        if not is_tracing or method not in ("update_state", "reset_state"):
             return _between_graphs(owner, method, args, kwargs)
         found: list[Any] = []
         template = _template((tuple(args), kwargs), found)

@@ -63,11 +63,17 @@ class Loss(Configured):
 
     def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Array:
         """The reduced loss: a differentiable tensor if any argument is one, otherwise NumPy."""
+        loss = self._by_short_cut(y_true, y_pred, sample_weight)
+        if loss is not None:
+            return loss
         try:
             keeps = () if self._is_unmodified else (tuple, dict)
             return Batch.of(y_true, y_pred, sample_weight, keeps).run(self._reduced)
         except InputError as error:
             raise self._blame(error) from None
+
+    def _by_short_cut(self, y: Any, p: Any, weights: Any) -> Array | None:
+        return None
 
     @property
     def _is_unmodified(self) -> bool:
@@ -111,16 +117,14 @@ class FormulaLoss(BuiltInLoss):
     def _advice(self) -> Advice:
         return self.formula.advice
 
-    def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Array:
+    def _by_short_cut(self, y: Any, p: Any, weights: Any) -> Array | None:
         # The usual call comes again at each step, and on a small batch Python is most of its cost.
-        xp = backend_of(y_pred) or NUMPY
-        if not xp.is_compiling() and are_ready(xp, y_true, y_pred, sample_weight):
-            known = self._cache.get((None, signature_of(xp, y_true, y_pred, sample_weight)))
-            if known is not None and self._is_unmodified:
-                loss = known.if_bare(y_true, y_pred, sample_weight, self.reduction)
-                if loss is not None:
-                    return as_result(xp, loss, y_pred, self.dtype)
-        return super().__call__(y_true, y_pred, sample_weight)
+        xp = backend_of(p) or NUMPY
+        if xp.is_compiling() or not are_ready(xp, y, p, weights) or not self._is_unmodified:
+            return None
+        known = self._cache.get((None, signature_of(xp, y, p, weights)))
+        loss = None if known is None else known.if_bare(y, p, weights, self.reduction)
+        return None if loss is None else as_result(xp, loss, p, self.dtype)
 
     def _evaluation(self, batch: Batch) -> Evaluation:
         return remembered(
