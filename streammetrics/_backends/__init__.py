@@ -25,7 +25,7 @@ __all__ = [
 
 T = TypeVar("T")
 
-_ON_HOST = np.ndarray, float, type(None), list, np.generic
+_ON_HOST = np.ndarray, float, int, type(None), list, np.generic
 _by_type: dict[type, Backend | None] = {}
 _compilers: dict[str, Compiler] = {}
 
