@@ -238,7 +238,7 @@ class _Arguments:
 
     def holding(self, arrays: Sequence[Any]) -> Any:
         given = iter(arrays)
-        values = [np.asarray(next(given)) if tf.is_tensor(x) else x for x in self.leaves]
+        values: list[Any] = [np.asarray(next(given)) if tf.is_tensor(x) else x for x in self.leaves]
         for index, mask in enumerate(self.masks):
             if tf.is_tensor(mask):
                 masked = values[index] = values[index].view(_WithKerasMask)
