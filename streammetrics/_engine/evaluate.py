@@ -170,9 +170,9 @@ def guarded(
     values = compute(y, p)
     values = values if xp.is_float(values) else xp.wide(values)
     if waiting:
-        values = values * xp.where(
-            _sound(xp, waiting, y, p, axes), xp.zeros_like(values) + 1, math.nan
-        )
+        # The product spoils the gradient. XLA takes 0 * NaN for 0 if the 0 was a bool, so add too.
+        spoiler = xp.where(_sound(xp, waiting, y, p, axes), xp.zeros_like(values), math.nan)
+        values = values * (1 + spoiler) + spoiler
     return values if is_kept is None else xp.where(is_kept, values, 0.0)
 
 

@@ -97,7 +97,9 @@ def user_terms(function: Callable[[Any, Any], Any], batch: Batch, as_floats: boo
     def prepared(x: Any, argument: str) -> Any:
         if isinstance(x, dict | tuple) and not isinstance(x, Masked):
             return x
-        return _floats(batch, x, argument) if as_floats else for_user_code(_data(x), argument)
+        if as_floats:
+            return _floats(batch, x, argument)
+        return for_user_code(_data(x), argument) if xp is NUMPY else _numbers(xp, x, argument)
 
     y, p = prepared(batch.y, "y_true"), prepared(batch.p, "y_pred")
     are_arrays = hasattr(y, "ndim") and hasattr(p, "ndim")
