@@ -44,7 +44,10 @@ def scored(rng, *shape):
 
 @each(METRICS)
 def test_a_weighted_stream_matches_its_reference(case):
-    metric, inputs, weights = case.make(), case.data(), weights_for(48)
+    inputs, weights = case.data(), weights_for(48)
+    # Only values could tell how many classes there are.
+    needs_count = case.options.get("average") == "macro" and case.kind in ("binary", "ids")
+    metric = case.make(**{"num_classes": inputs[0].max().item() + 1} if needs_count else {})
     *others, p = inputs
     if p.dtype.kind == "f":
         p = np.where((weights == 0).reshape(-1, *[1] * (p.ndim - 1)), np.nan, p)
@@ -196,13 +199,14 @@ class TestPrecision:
 
     @pytest.mark.parametrize("shape", [(20_000, 8), (1, 1_000_000)], ids=["long", "large"])
     def test_weighted_tables(self, shape, rng):
-        members = [sm.AUC(200), sm.Precision(), sm.ConfusionMatrix(2), sm.CalibrationError(), "ce"]
-        self.check(members, *scored(rng, *shape), np.full(shape, 0.1, np.float32))
+        stacks = *scored(rng, *shape), np.full(shape, 0.1, np.float32)
+        self.check([sm.AUC(200), sm.Precision(), sm.ConfusionMatrix(2), "ce"], *stacks)
+        self.check([sm.CalibrationError()], *stacks, atol=1e-7)  # A difference of near equals.
 
-    def check(self, members, *stacks):
+    def check(self, members, *stacks, atol=0):
         val = sm.MetricCollection(members)
         found = val.stateless_result(scanned(val, *stacks))
-        assert_close(found, val(*(x.ravel().astype(float) for x in stacks)), 1e-6)
+        assert_close(found, val(*(x.ravel().astype(float) for x in stacks)), 1e-6, atol)
 
     @pytest.mark.parametrize("shape", [(9, 10_000), (30, 10_000), (2, 100_000), (8, 10_000, 3)])
     def test_the_default_auc_past_its_buffer(self, shape, rng):
@@ -256,15 +260,14 @@ class TestBadBatches:
         with pytest.raises(ValueError, match=REPORT):
             val.stateless_result(values)
         values = stepped(val, [(GOOD[0] * 2, GOOD[1])], values)
-        with pytest.raises(ValueError, match=r"only 0 and 1.*1 batch was"):
+        with pytest.raises(ValueError, match=r"only 0 and 1.*3 batches were"):
             val.stateless_result(values)
         assert_close(val.stateless_result(values), OF_THE_GOOD, 1e-6)
 
-    def test_each_epoch_from_the_same_start_reports_its_own(self, val):
-        start = val.stateless_reset_state()
+    def test_each_epoch_reports_its_own(self, val):
         for good in (1, 2, 1):
             with pytest.raises(ValueError, match=REPORT):
-                val.stateless_result(stepped(val, [BAD, BAD, *[GOOD] * good], start))
+                val.stateless_result(stepped(val, [BAD, BAD, *[GOOD] * good]))
 
     def test_another_number_of_columns(self, rng):
         metric = sm.F1Score("macro", 0.5)
@@ -339,13 +342,15 @@ class TestNothingRunsOnlyWhenTraced:
         values = metric.stateless_reset_state()
         with pytest.raises(ValueError, match=r"only once.*stateless_"):
             jax.jit(lambda: metric.variables[0].assign(values[0]) and None)()
+        with pytest.raises(ValueError, match=r"only once.*stateless_"):
+            jax.jit(lambda: metric.stateless_update_state(metric.variables, 1))()
 
     @pytest.mark.parametrize(
         ("make", "expected"),
         [
             (Hits, 9),
             (lambda: sm.Windowed(sm.TruePositives(), 2), 4),
-            (lambda: sm.MeanMetricWrapper(lambda y, p: np.abs(y - p)), 0.3),
+            (lambda: sm.MeanMetricWrapper(lambda y, p: np.fabs(y - p)), 0.3),
             (lambda: sm.MetricCollection([Hits(), "mae"]), {"hits": 9, "mae": 0.3}),
         ],
     )
@@ -385,7 +390,7 @@ SCORES = [[0.1, 0.7, 0.2], [0.5, 0.2, 0.3], [0.3, 0.3, 0.4]]
 @pytest.mark.parametrize(
     ("name", "y", "p", "options", "expected"),
     [
-        ("binary_accuracy", [[1], [0], [1]], [[0.9], [0.6], [0.2]], {}, [1, 0, 0]),
+        ("binary_accuracy", [1, 0, 1], [0.9, 0.6, 0.2], {}, [1, 0, 0]),
         ("categorical_accuracy", np.eye(3)[[1, 2, 1]], SCORES, {}, [1, 0, 0]),
         ("sparse_categorical_accuracy", [1, 2, 1], SCORES, {}, [1, 0, 0]),
         ("sparse_categorical_accuracy", [1, 3, 1], SCORES, {}, [1, np.nan, 0]),

@@ -10,6 +10,7 @@ import numpy as np
 from jax import lax
 from jax.extend.core import get_opaque_trace_state
 from numpy import ndarray
+from numpy.lib.array_utils import normalize_axis_tuple
 
 from streammetrics._backends.base import (
     Array,
@@ -18,13 +19,56 @@ from streammetrics._backends.base import (
     Compiler,
     DType,
     Unreadable,
+    both,
 )
 from streammetrics._backends.numpy import NUMPY
 from streammetrics._backends.numpy_types import plain, widened
 
+Axes = int | tuple[int, ...] | None
+
+_SHORT_ROW = 16
+_FEW_PLACES = 8
 _LOOPS = ("scan", "fori_loop", "while_body", "while_loop")
 with jax.ensure_compile_time_eval():
     _NOT_TRACING = get_opaque_trace_state()
+
+
+def _axes(x: Array, axis: Axes) -> tuple[int, ...]:
+    return normalize_axis_tuple(tuple(range(x.ndim)) if axis is None else axis, x.ndim)
+
+
+@functools.partial(jax.jit, static_argnums=(1, 2, 3), inline=True)
+def _in_one_pass(
+    arrays: list[Array], axes: tuple[int, ...], combine: Callable[..., Array], start: float
+) -> list[Array]:
+    """Reduce arrays of one shape and type.
+
+    On a CPU, XLA writes the operand of a plain reduction to memory and reduces it in stages. A
+    reduction of several operands becomes one loop with whatever computes them, so one gets a twin.
+    """
+    neutral = np.array(start, arrays[0].dtype)
+    if len(arrays) == 1:
+        pair = [arrays[0], jnp.full_like(arrays[0], neutral)]
+        return [combine(*_in_one_pass(pair, axes, combine, start))]
+    starts = [neutral] * len(arrays)
+    return list(lax.reduce(arrays, starts, lambda a, b: list(map(combine, a, b)), axes))
+
+
+@jax.custom_jvp
+def _short_row_sum(x: Array) -> Array:
+    """One by one, which only a short row's digits survive."""
+    return _in_one_pass([x], _axes(x, -1), lax.add, 0)[0]
+
+
+_short_row_sum.defjvps(lambda tangent, *_: tangent.sum(-1))
+
+
+def _scattered(places: Array, size: int, amounts: Array) -> Array:
+    if size <= _FEW_PLACES and amounts.dtype.kind == "i":
+        shares = [jnp.where(places == place, amounts, 0) for place in range(size)]
+        return jnp.stack(_in_one_pass(shares, _axes(places, None), lax.add, 0))
+    table = jnp.zeros(size, amounts.dtype)
+    return table.at[places].add(amounts, mode="drop", wrap_negative_indices=False)
 
 
 class Jax(Backend):
@@ -98,10 +142,32 @@ class Jax(Backend):
     def take(self, table: ndarray | Sequence[float], ids: Array, dtype: DType) -> Array:
         return jnp.asarray(table, dtype).at[ids].get(mode="clip", wrap_negative_indices=False)
 
+    def sum(self, x: Array, axis: Axes = None) -> Array:
+        if x.dtype.kind == "i":
+            return _in_one_pass([x], _axes(x, axis), lax.add, 0)[0]
+        return super().sum(x, axis)
+
+    def any(self, mask: Array, axis: Axes = None) -> Array:
+        if axis is None and mask.ndim > 1 and mask.shape[-1] <= _SHORT_ROW:
+            mask = mask.ravel()
+        return _in_one_pass([mask.astype(jnp.int32)], _axes(mask, axis), lax.bitwise_or, 0)[0] != 0
+
+    def row_max(self, x: Array) -> Array:
+        top = super().row_max(x)
+        # This changes no value. It keeps XLA from writing the maximum out for every entry.
+        return jnp.where(top != top, np.nan, top) if self.is_float(x) else top
+
     def row_argmax(self, x: Array) -> Array:
-        # On a CPU two plain reductions are several times faster than `argmax`.
+        if x.shape[-1] <= _SHORT_ROW:
+            return super().row_argmax(x)
+        # On a CPU `argmax` is not vectorised, and these two reductions are.
         last = x.shape[-1] - 1
-        return jnp.where(x == self.row_max(x)[..., None], self.columns(x), last).min(-1)
+        places = jnp.where(x == self.row_max(x)[..., None], self.columns(x), last)
+        return _in_one_pass([places], _axes(x, -1), lax.min, last)[0]
+
+    def sum_of_others(self, scratch: Array, ids: Array) -> Array:
+        others = jnp.where(self.columns(scratch) == ids[..., None], 0.0, scratch)
+        return _short_row_sum(others) if others.shape[-1] <= _SHORT_ROW else self.row_sum(others)
 
     def at(self, x: Array, ids: Array) -> Array:
         return jnp.take_along_axis(x, ids, -1, mode="clip")
@@ -122,6 +188,13 @@ class Jax(Backend):
         values, *others = (widened(self.to_host(array)) for array in arrays)
         return NUMPY.within(values, bounds, others[0] if others else None)
 
+    def crosstab(self, a: Array, b: Array, weights: Array | None) -> tuple[Array, ...]:
+        if weights is not None and not self.is_bool(weights):
+            return super().crosstab(a, b, weights)
+        masks = [both(x, weights).astype(jnp.int32) for x in (a & b, b, a, jnp.ones_like(a))]
+        joint, of_b, of_a, everything = _in_one_pass(masks, (0,), lax.add, 0)
+        return joint, of_b - joint, of_a - joint, everything - of_a - of_b + joint
+
     def listed(self, x: Array) -> Array:
         return x
 
@@ -130,13 +203,11 @@ class Jax(Backend):
 
     def scatter_add(self, places: Array, amounts: Array | None, size: int) -> Array:
         places, amounts = self.cells(places, amounts)
-
-        def summed(values: Array) -> Array:
-            table = jnp.zeros(size, values.dtype)
-            return table.at[places].add(values, mode="drop", wrap_negative_indices=False)
-
-        if amounts is None or self.is_bool(amounts):
-            return summed(jnp.int32(1) if amounts is None else amounts.astype(jnp.int32))
+        summed = functools.partial(_scattered, places, size)
+        if amounts is None:
+            return summed(jnp.ones_like(places, jnp.int32))
+        if self.is_bool(amounts):
+            return summed(amounts.astype(jnp.int32))
         if (amounts := self.wide(amounts)).dtype != jnp.float32:
             return summed(amounts)
         # A scatter adds one by one, which float32 does not survive. Leading bits go in integers.
@@ -166,7 +237,7 @@ class Jax(Backend):
     ) -> Array:
         """Append float32 rows to a buffer, and have the host's `fold` empty it when it is full.
 
-        `words` holds the number of values that wait, another word, and `room` values of each of `rows`.
+        `words` begins with how many values wait, one more word, and `room` for each of `rows`.
         """
 
         def on_host(words: Array) -> Array:

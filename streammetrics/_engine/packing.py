@@ -8,12 +8,13 @@ import math
 import zlib
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from itertools import accumulate
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import ndarray
 
-from streammetrics._backends import Shape
+from streammetrics._backends import Shape, active_compiler
 from streammetrics._backends.numpy_types import widened
 from streammetrics._engine.hosted import Refusal
 from streammetrics._formulas.sketch import FIELDS
@@ -25,7 +26,8 @@ from streammetrics._state.transaction import atomically
 from streammetrics._state.variable import Variable
 
 HEADER = 3
-"""How many batches were left out, the code of the first one's error, and the batches since."""
+"""How many batches were left out, the code of the last one's error, and the batches since."""
+_START_AFRESH = "Start from this object's stateless_reset_state()."
 _messages: dict[int, str] = {}
 
 
@@ -52,15 +54,17 @@ class Slot:
     def value(self) -> ndarray:
         raise NotImplementedError
 
-    def unpack(self, array: ndarray, given: Any) -> None:
+    def unpack(self, array: ndarray, given: object) -> None:
+        """Set the accumulators from an array that fits, and that the caller knows as `given`."""
         raise NotImplementedError
 
-    def _require_shape(self, array: ndarray, fits: bool) -> None:
-        if not fits:
-            raise InputError(
-                f"the variable {self.name!r} cannot take a value of shape {array.shape}",
-                "Start from this object's stateless_reset_state().",
-            )
+    def fits(self, shape: Shape) -> bool:
+        raise NotImplementedError
+
+    def require_fit(self, array: Any) -> None:
+        if not self.fits(np.shape(array)):
+            problem = f"the variable {self.name!r} cannot take a value of shape {np.shape(array)}"
+            raise InputError(problem, _START_AFRESH)
 
 
 class Packed:
@@ -76,15 +80,31 @@ class Packed:
 
     @property
     def value(self) -> Any:
-        return self.held if self._slot is None else self._slot.value
+        if self._slot is not None:
+            self._require_host("reading")
+        return self.unchecked_value()
 
     def assign(self, value: Any) -> "Packed":
         value = value.value if isinstance(value, Packed) else value
         if self._slot is None:
             self.held = value
-        else:
-            atomically(partial(self._slot.unpack, widened(as_numpy(value, self.name)), value))
+            return self
+        self._require_host("assigning")
+        array = widened(as_numpy(value, self.name))
+        self._slot.require_fit(array)
+        atomically(partial(self._slot.unpack, array, value))
         return self
+
+    def _require_host(self, action: str) -> None:
+        if (compiler := active_compiler()) is not None and compiler.is_functional:
+            raise InputError(
+                f"{action} the variable {self.name!r} would happen only once, when JAX traces it",
+                "Pass the variables to the step, and return what stateless_update_state gives.",
+            )
+
+    def unchecked_value(self) -> Any:
+        """For a variable that is known never to change, which a step may hold as a constant."""
+        return self.held if self._slot is None else self._slot.value
 
     def numpy(self) -> ndarray:
         return np.asarray(self.value)
@@ -113,6 +133,16 @@ def shape_for(variable: Variable, width: int) -> Shape:
     return tuple(width if length is None else length for length in variable.declared_shape)
 
 
+class _Sighting(NamedTuple):
+    """A header that told of batches left out, the array that held it, and their report."""
+
+    batches: int
+    code: int
+    since: int
+    array: object
+    refusal: Refusal
+
+
 class Sums(Slot):
     """The header, each member's reading, and every accumulator of known size."""
 
@@ -122,6 +152,11 @@ class Sums(Slot):
         self.owner, self.metrics = owner, metrics
         self.variables = [x._reading for x in metrics]
         self.variables += [x for metric in metrics for x in metric._accumulators if not is_open(x)]
+        sizes = (math.prod(variable.shape) for variable in self.variables)
+        *self.starts, self.size = accumulate(sizes, initial=HEADER)
+
+    def fits(self, shape: Shape) -> bool:
+        return shape == (2, self.size)
 
     @property
     def value(self) -> ndarray:
@@ -131,25 +166,24 @@ class Sums(Slot):
             header[:2] = refusal.batches, code_of(refusal.message)
         return as_pairs(np.concatenate([header, *values]))
 
-    def unpack(self, array: ndarray, given: Any) -> None:
-        sizes = [HEADER, *(math.prod(x.shape) for x in self.variables)]
-        self._require_shape(array, array.shape == (2, sum(sizes)))
-        header, *pieces = np.split(array.sum(0, float), np.cumsum(sizes)[:-1])
+    def unpack(self, array: ndarray, given: object) -> None:
+        header, *pieces = np.split(array.sum(0, float), self.starts)
         for variable, piece in zip(self.variables, pieces, strict=True):
             variable.assign(piece.reshape(variable.shape))
         self.owner._set_refusal(self._refusal_in(header, given))
 
-    def _refusal_in(self, header: ndarray, given: Any) -> Refusal | None:
-        """Values cannot note that they were reported, so the owner knows them, and their sequels."""
+    def _refusal_in(self, header: ndarray, given: object) -> Refusal | None:
+        """Values cannot note that they were reported, so the owner remembers the last ones."""
         batches, code, since = map(int, header)
         if not batches:
             return None
-        known = self.owner._latest_values
-        if known and known[:2] == (batches, code) and (since > known[2] or given is known[3]):
-            return known[4]  # type: ignore[no-any-return]
+        known: _Sighting | None = self.owner._latest_values
+        if known and known[:2] == (batches, code) and (since > known.since or given is known.array):
+            return known.refusal
         message = _messages.get(code, f"{self.owner!r}: a batch held values that it cannot take.")
-        self.owner._latest_values = batches, code, since, given, Refusal(message, batches)
-        return self.owner._latest_values[4]  # type: ignore[no-any-return]
+        refusal = Refusal(message, batches)
+        self.owner._latest_values = _Sighting(batches, code, since, given, refusal)
+        return refusal
 
 
 class Open(Slot):
@@ -159,6 +193,9 @@ class Open(Slot):
         self.name, self.metric, self.variables = f"{metric.name}_columns", metric, variables
         self.per_column = sum(math.prod(shape_for(x, 1)) for x in variables)
 
+    def fits(self, shape: Shape) -> bool:
+        return shape[:-1] == (2,) and not shape[1] % self.per_column
+
     @property
     def value(self) -> ndarray:
         values = [(x.value, x.declared_shape.index(None)) for x in self.variables]
@@ -167,10 +204,7 @@ class Open(Slot):
         )
         return as_pairs(np.concatenate([padded(x, width, axis).ravel() for x, axis in values]))
 
-    def unpack(self, array: ndarray, given: Any) -> None:
-        self._require_shape(
-            array, array.shape[:-1] == (2,) and not array.shape[1] % self.per_column
-        )
+    def unpack(self, array: ndarray, given: object) -> None:
         width, flat = array.shape[1] // self.per_column, array.sum(0, float)
         settled = self.metric._reading.raw.reading.width
         for variable in self.variables:
@@ -178,11 +212,18 @@ class Open(Slot):
             piece, flat = flat[: math.prod(shape)].reshape(shape), flat[math.prod(shape) :]
             # A batch that was left out may still have widened the array.
             piece = piece[tuple(map(slice, shape_for(variable, settled or width)))]
-            variable.assign(piece) if piece.any() or (settled or width) > 1 else variable.reset()
+            if piece.any() or (settled or width) > 1:
+                variable.assign(piece)
+            else:
+                variable.reset()
 
 
 class Sketched(Slot):
-    """A sketch as 32-bit words: rows that wait for the host to fold them, and then its tables."""
+    """A sketch as 32-bit words: rows that wait for the host to fold them, and then its tables.
+
+    The words are the number of waiting scores, the number of columns, `room` scores, as many
+    labels and as many weights, and the bits of the float64 tables.
+    """
 
     def __init__(self, metric: Any, sketch: Sketch) -> None:
         self.name, self.metric, self.sketch = f"{metric.name}_sketch", metric, sketch
@@ -210,20 +251,18 @@ class Sketched(Slot):
         waiting, columns = int(words[0]), int(words[1])
         room = cls.room(columns)
         tables = words[2 + 3 * room :].copy().view(np.float64).reshape(columns, FIELDS, -1)
-        sketch.assign(tables) if tables[:, :, :2].any() else sketch.reset()
+        if tables[:, :, :2].any():
+            sketch.assign(tables)
+        else:
+            sketch.reset()
         rows = words[2 : 2 + 3 * room].view(np.float32).reshape(3, room)[:, :waiting]
         cls.add(sketch, *rows.reshape(3, -1, columns))
 
     @staticmethod
     def add(sketch: Sketch, scores: ndarray, labels: ndarray, weights: ndarray) -> None:
         if weights.any():
-            sketch.add(
-                Rows(
-                    scores.copy(),
-                    labels != 0,
-                    None if (weights == 1).all() else weights.astype(float),
-                )
-            )
+            kept = None if (weights == 1).all() else weights.astype(float)
+            sketch.add(Rows(scores.copy(), labels != 0, kept))
 
     @classmethod
     def folded(cls, words: Any, *rows: Any) -> ndarray:
@@ -237,18 +276,34 @@ class Sketched(Slot):
     def value(self) -> ndarray:
         return self.words_of(self.sketch, self.sketch.expected_columns)
 
-    def unpack(self, array: ndarray, given: Any) -> None:
-        is_words = array.dtype == np.uint32 and array.ndim == 1 and len(array) > 1 and array[1]
-        self._require_shape(array, bool(is_words) and len(array) == self.size_for(int(array[1])))
+    def unpack(self, array: ndarray, given: object) -> None:
+        if array.dtype != np.uint32 or len(array) != self.size_for(int(array[1]) or 1):
+            problem = f"the variable {self.name!r} cannot take this value of type {array.dtype}"
+            raise InputError(problem, _START_AFRESH)
         self.read(array, self.sketch)
 
+    def fits(self, shape: Shape) -> bool:
+        return len(shape) == 1 and shape[0] > 3 * self.room(1)
 
-def slots(owner: Any, metrics: Sequence[Any]) -> list[Slot]:
-    found: list[Slot] = [Sums(owner, metrics)]
-    for metric in metrics:
-        unsized = [x for x in metric._accumulators if is_open(x)]
-        if unsized and isinstance(unsized[0], Sketch):
-            found.append(Sketched(metric, unsized[0]))
-        elif unsized:
-            found.append(Open(metric, unsized))
-    return found
+
+class Slots(NamedTuple):
+    """Those of a metric or collection, in the order of its variables."""
+
+    sums: Sums
+    unsized: list[Open | Sketched]
+
+    @classmethod
+    def of(cls, owner: Any) -> "Slots":
+        metrics = [metric for metric, _ in owner._members]
+        unsized: list[Open | Sketched] = []
+        for metric in metrics:
+            found = [x for x in metric._accumulators if is_open(x)]
+            if found and isinstance(found[0], Sketch):
+                unsized.append(Sketched(metric, found[0]))
+            elif found:
+                unsized.append(Open(metric, found))
+        return cls(Sums(owner, metrics), unsized)
+
+    @property
+    def all(self) -> list[Slot]:
+        return [self.sums, *self.unsized]

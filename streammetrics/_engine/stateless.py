@@ -4,9 +4,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from streammetrics._backends import active_compiler, backend_of, make_traceable, unwrapped
-from streammetrics._engine import packing
 from streammetrics._engine.hosted import compiled_call
-from streammetrics._engine.packing import Packed
+from streammetrics._engine.packing import Packed, Slots
 from streammetrics._inputs.convert import for_metrics, leaves
 from streammetrics._inputs.errors import InputError
 from streammetrics._state.transaction import atomically
@@ -19,7 +18,7 @@ def variables_of(owner: Any) -> list[Any]:
         problem = "a wrapper's state grows with its data, so it has no variables"
         fix = "Call update_state, and inside jax.jit do so through jax.debug.callback."
         raise owner._blame(InputError(problem, fix))
-    found: list[Any] = list(map(Packed, packing.slots(owner, metrics))) if metrics else []
+    found: list[Any] = list(map(Packed, Slots.of(owner).all)) if metrics else []
     taken = {id(x) for metric in metrics for x in (metric._reading, *metric._accumulators)}
     if not owner._is_group:
         found += [x for x in owner._declared if isinstance(x, Variable) and id(x) not in taken]
@@ -31,7 +30,8 @@ def variables_of(owner: Any) -> list[Any]:
 
 def initial(owner: Any) -> list[Any]:
     owner._latest_values = None
-    return [variable.value for variable in owner.clone().variables]
+    variables = owner.clone().variables
+    return [x.unchecked_value() if isinstance(x, Packed) else x.value for x in variables]
 
 
 def result(owner: Any, values: Sequence[Any]) -> Any:
@@ -49,12 +49,7 @@ def updated(owner: Any, values: Sequence[Any], args: Sequence[Any], kwargs: dict
     if compiler is not None and not compiler.is_functional:
         return compiled_call(compiler, owner, "stateless_update_state", (values, *args), kwargs)
     arrays = [x.held if isinstance(x, Packed) else x for x in values]
-    found = (
-        (backend_of(x), x) for x in leaves(dict(enumerate([*arrays, *args, *kwargs.values()])))
-    )
-    if compiler is not None or any(
-        xp and xp.is_functional and xp.is_on_device(x) for xp, x in found
-    ):
+    if compiler is not None or any(map(_stays_in_jax, [*arrays, *args, *kwargs.values()])):
         return _traced(owner, values, args, kwargs)
 
     def update() -> list[Any]:
@@ -66,6 +61,11 @@ def updated(owner: Any, values: Sequence[Any], args: Sequence[Any], kwargs: dict
         return [variable.value for variable in owner.variables]
 
     return _supposing(owner, values, update)
+
+
+def _stays_in_jax(argument: Any) -> bool:
+    found = ((backend_of(x), x) for x in leaves(argument))
+    return any(xp and xp.is_functional and xp.is_on_device(x) for xp, x in found)
 
 
 def _require_count(owner: Any, values: Sequence[Any], variables: Sequence[Any]) -> None:
@@ -98,14 +98,16 @@ def _traced(owner: Any, values: Sequence[Any], args: Sequence[Any], kwargs: dict
         problem = "it runs on the host, as wrappers and your own metrics and functions do"
         fix = "Inside jax.jit, call its update_state through jax.debug.callback."
         raise owner._blame(InputError(problem, fix))
-    variables = packing.slots(owner, [metric for metric, _ in owner._members])
-    _require_count(owner, values, variables)
-    arrays = [x.value if isinstance(x, Packed) else unwrapped(x) for x in values]
+    slots = Slots.of(owner)
+    _require_count(owner, values, slots.all)
     try:
+        arrays = [x.value if isinstance(x, Packed) else unwrapped(x) for x in values]
+        for slot, array in zip(slots.all, arrays, strict=True):
+            slot.require_fit(array)
         inputs = for_metrics(inputs, owner._input_names, JAX)[1]
     except InputError as error:
         raise owner._blame(error) from None
-    found = traced.updated(owner._members, variables, arrays, inputs)
+    found = traced.updated(owner._members, slots, arrays, inputs)
     # The state of `lax.scan` must come back in the form that it went in.
     return [
         Packed(None, new) if isinstance(old, Packed) else new

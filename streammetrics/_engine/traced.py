@@ -2,190 +2,204 @@
 
 import functools
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy import ndarray
 
-from streammetrics._backends import Array
+from streammetrics._backends import Array, Shape
 from streammetrics._backends.base import Cells
 from streammetrics._backends.jax import JAX as xp
 from streammetrics._engine import packing
-from streammetrics._engine.packing import HEADER, Open, Sketched, Slot, Sums, shape_for
+from streammetrics._engine.packing import HEADER, Open, Sketched, Slots, Sums, shape_for
 from streammetrics._engine.plan import Members, Plan
 from streammetrics._inputs.errors import InputError
 from streammetrics._inputs.reading import START_AGAIN, Reading, require_same_width
-from streammetrics._state.sketch import Rows
+from streammetrics._state.statistics import Statistic
 from streammetrics._state.variable import Variable
 
-Pair = tuple[Array, Array]
+_EXACT_IN_FLOAT32 = 1 << 24
+
+
+class _Check(NamedTuple):
+    holds: Array
+    message: str
+
+
+class _Change(NamedTuple):
+    """What entries gain, or else what they become."""
+
+    amounts: Array
+    is_replaced: bool | ndarray = False
 
 
 def updated(
-    members: Members, slots: Sequence[Slot], values: Sequence[Array], inputs: Sequence[Any]
+    members: Members, slots: Slots, values: Sequence[Array], inputs: Sequence[Any]
 ) -> list[Array]:
-    metrics = [metric for metric, _ in members]
-    plan = Plan(
-        xp, members, inputs, [Reading(choice=x._reading.raw.reading.choice) for x in metrics]
-    )
+    # The values, not the metrics, know how the stream has been read.
+    readings = [Reading(choice=metric._reading.raw.reading.choice) for metric, _ in members]
+    plan = Plan(xp, members, inputs, readings)
     if not plan.parts:
         return list(values)
-    step = functools.partial(_step, plan, members, slots, any(map(xp.is_in_loop, values)))
-    return list(xp.on_whole_arrays(step, [xp.lib.asarray(x) for x in values], inputs))
+    can_grow = not any(map(xp.is_in_loop, values))
+
+    def advance(values: Sequence[Array], inputs: Sequence[Any]) -> list[Array]:
+        return _Step(plan, members, inputs, can_grow).after(slots, values)
+
+    return list(xp.on_whole_arrays(advance, [xp.lib.asarray(x) for x in values], inputs))
 
 
-def _step(
-    plan: Plan, members: Members, slots: Sequence[Slot], is_in_loop: bool, values: Any, inputs: Any
-) -> list[Array]:
-    found, checks = [], []
-    for part in plan.parts:
-        statistic = part.finished(xp, part.measure(xp, part.flat(xp, part.arranged(xp, inputs))))
-        errors = (str(part.error(members, rule, None)) for rule in part.rules)
-        checks += zip(statistic[0], errors, strict=True)
-        found.append(statistic)
+class _Step:
+    """One measured batch. Its dicts go by the `id` of a variable or a metric."""
 
-    amounts: dict[int, Any] = {}
-    widths: dict[int, int] = {}
-    for index, position, measure, recipe in plan.routes:
-        metric, statistic = members[index][0], found[position]
-        own = statistic[2 + measure]
-        own = own if recipe.share is None else recipe.share(xp, own)
-        if any(isinstance(amount, Cells) for amount in own):
-            problem = "under jax.jit, class ids do not tell how many classes there are"
+    def __init__(self, plan: Plan, members: Members, inputs: Sequence[Any], can_grow: bool) -> None:
+        self.can_grow = can_grow
+        self.is_huge = any(part.size * part.fit.width > _EXACT_IN_FLOAT32 for part in plan.parts)
+        self.checks: list[_Check] = []
+        self.amounts: dict[int, Statistic] = {}
+        self.readings: dict[int, Reading] = {}
+        found = []
+        for part in plan.parts:
+            block = part.flat(xp, part.arranged(xp, inputs))
+            found.append(part.finished(xp, part.measure(xp, block)))
+            errors = (str(part.error(members, rule, None)) for rule in part.rules)
+            self.checks += map(_Check._make, zip(found[-1][0], errors, strict=True))
+        for index, position, measure, recipe in plan.routes:
+            _, count, *statistics = found[position]
+            own = statistics[measure]
+            own = own if recipe.share is None else recipe.share(xp, own)
+            self._assign(members[index][0], own, recipe.reading, count)
+
+    def _assign(self, metric: Any, amounts: Statistic, reading: Reading, count: Array) -> None:
+        if any(isinstance(amount, Cells) for amount in amounts):
+            problem = "under jax.jit, the shapes alone must tell how many classes there are"
             raise metric._blame(InputError(problem, "Pass num_classes."))
-        amounts |= dict(zip(map(id, metric._accumulators), own, strict=True))
-        amounts[id(metric._reading)] = recipe.reading, statistic[1]
-        widths[id(metric)] = recipe.reading.width or 1
+        self.amounts |= zip(map(id, metric._accumulators), amounts, strict=True)
+        self.amounts[id(metric._reading)] = reading, count
+        self.readings[id(metric)] = reading
 
-    sums, *others = slots
-    assert isinstance(sums, Sums)
-    checks += _reading_checks(sums, values[0][0], amounts)
-    is_accepted = functools.reduce(
-        xp.lib.logical_and, (holds for holds, _ in checks), xp.full(True, None)
-    )
-    is_huge = max(part.size * part.fit.width for part in plan.parts) > 1 << 24
-    outputs = [_next_sums(sums, values[0], amounts, checks, is_accepted, is_huge)]
-    for slot, value in zip(others, values[1:], strict=True):
-        assert isinstance(slot, Open | Sketched)
-        try:
-            if id(slot.metric) in widths and isinstance(slot, Open):
-                value = _widened(slot, value, widths[id(slot.metric)], is_in_loop)
-                shapes = [shape_for(x, widths[id(slot.metric)]) for x in slot.variables]
-                value = _added(
-                    value, _changes(slot.variables, shapes, value, amounts), is_accepted, is_huge
-                )
-            elif id(slot.metric) in widths and isinstance(slot, Sketched):
-                value = _next_words(slot, value, amounts[id(slot.sketch)], is_accepted, is_in_loop)
-        except InputError as error:
-            raise slot.metric._blame(error) from None
-        outputs.append(value)
-    return outputs
+    def after(self, slots: Slots, values: Sequence[Array]) -> list[Array]:
+        checks = [*self.checks, *self._reading_checks(slots.sums, values[0][0])]
+        is_accepted = xp.full(True, None)
+        for check in checks:
+            is_accepted &= check.holds
+        found = [self._next_sums(slots.sums, values[0], checks, is_accepted)]
+        for slot, value in zip(slots.unsized, values[1:], strict=True):
+            try:
+                if id(slot.metric) not in self.readings:
+                    found.append(value)
+                elif isinstance(slot, Open):
+                    found.append(self._next_columns(slot, value, is_accepted))
+                else:
+                    found.append(self._next_words(slot, value, is_accepted))
+            except InputError as error:
+                raise slot.metric._blame(error) from None
+        return found
+
+    def _reading_checks(self, sums: Sums, high: Array) -> Iterator[_Check]:
+        error = InputError("y_pred must keep its number of columns and their meaning", START_AGAIN)
+        for metric, start in zip(sums.metrics, sums.starts, strict=False):
+            reading = self.readings.get(id(metric), Reading())._replace(is_sequence=0)
+            for place, wanted in enumerate(reading, start):
+                if wanted:
+                    holds = (high[place] == 0) | (high[place] == wanted)
+                    yield _Check(holds, str(metric._blame(error)))
+
+    def _next_sums(
+        self, sums: Sums, value: Array, checks: Sequence[_Check], is_accepted: Array
+    ) -> Array:
+        left_out, code, since = value[0, :HEADER]
+        for holds, message in reversed(checks):
+            code = xp.where(holds, code, packing.code_of(message))
+        header = xp.stack([left_out + ~is_accepted, code, xp.where(is_accepted, since + 1, 0)])
+        shapes = [variable.shape for variable in sums.variables]
+        changes = [_Change(header, True), *self._changes(sums.variables, shapes, value[:, HEADER:])]
+        is_taken = is_accepted | (xp.columns(value) < HEADER)
+        return xp.where(is_taken, self._added(value, changes), value)
+
+    def _next_columns(self, slot: Open, value: Array, is_accepted: Array) -> Array:
+        known, width = value.shape[1] // slot.per_column, self.readings[id(slot.metric)].width or 1
+        if known != width:
+            self._require_growth(slot.metric, known, width)
+            value = _widened(slot.variables, value, width)
+        shapes = [shape_for(variable, width) for variable in slot.variables]
+        changes = list(self._changes(slot.variables, shapes, value))
+        return xp.where(is_accepted, self._added(value, changes), value)
+
+    def _next_words(self, slot: Sketched, words: Array, is_accepted: Array) -> Array:
+        scores, labels, weights = self.amounts[id(slot.sketch)]
+        columns = math.prod(scores.shape[1:])
+        if len(words) != Sketched.size_for(columns):
+            if len(words) != Sketched.size_for(1):
+                problem = f"y_pred must keep its number of columns; received {columns}"
+                raise InputError(problem, START_AGAIN)
+            self._require_growth(slot.metric, 1, columns)
+            words = xp.lib.zeros(Sketched.size_for(columns), words.dtype).at[1].set(columns)
+        weights = xp.where(is_accepted, 1.0 if weights is None else xp.wide(weights), 0)
+        labels = False if labels is None else labels
+        rows = [xp.broadcast_to(x, scores.shape) for x in (scores, labels, weights)]
+        return xp.buffered(words, rows, Sketched.room(columns), Sketched.folded)
+
+    def _require_growth(self, metric: Any, known: int, width: int) -> None:
+        require_same_width(known if known > 1 else 0, width)
+        if not self.can_grow:
+            raise InputError(
+                "the state of lax.scan cannot change its shape, and only a batch tells how many "
+                "columns there are",
+                f"Pass {metric._size_argument}={width}.",
+            )
+
+    def _changes(
+        self, variables: Sequence[Variable], shapes: Sequence[Shape], value: Array
+    ) -> Iterator[_Change]:
+        for variable, (high, low) in zip(variables, _split(value, shapes), strict=True):
+            if (amount := self.amounts.get(id(variable))) is None:
+                yield _Change(xp.zeros_like(high))
+            else:
+                yield _Change(variable.step(xp, high, low, amount), variable.is_replaced())
+
+    def _added(self, value: Array, changes: Sequence[_Change]) -> Array:
+        def joined(arrays: Iterator[Array]) -> Array:
+            return xp.concat([xp.cast(x.ravel(), value.dtype) for x in arrays], 0)
+
+        new = joined(change.amounts for change in changes)
+        high, error = _two_sum(value[0], new)
+        if self.is_huge:
+            error += joined(_rounded_off(change.amounts, value) for change in changes)
+        high, low = _two_sum(high, value[1] + error)
+        masks = [np.broadcast_to(is_replaced, x.shape).ravel() for x, is_replaced in changes]
+        pick = functools.partial(xp.where, np.concatenate(masks))
+        return xp.stack([pick(new, high), pick(0, low)])
 
 
-def _reading_checks(sums: Sums, high: Array, amounts: dict[int, Any]) -> list[tuple[Array, str]]:
-    """Only the values know how the stream has been read so far."""
-    checks = []
-    error = InputError("y_pred must keep its number of columns and their meaning", START_AGAIN)
-    for position, metric in enumerate(sums.metrics):
-        reading = amounts.get(id(metric._reading), (Reading(),))[0]._replace(is_sequence=0)
-        for field, wanted in enumerate(reading):
-            if wanted:
-                known = high[HEADER + 5 * position + field]
-                checks.append(((known == 0) | (known == wanted), str(metric._blame(error))))
-    return checks
-
-
-def _next_sums(
-    sums: Sums,
-    value: Array,
-    amounts: dict[int, Any],
-    checks: Any,
-    is_accepted: Array,
-    is_huge: bool,
-) -> Array:
-    code = value[0, 1]
-    for holds, message in reversed(checks):
-        code = xp.where(holds | (value[0, 0] > 0), code, packing.code_of(message))
-    header = xp.stack([value[0, 0] + ~is_accepted, code, xp.where(is_accepted, value[0, 2] + 1, 0)])
-    shapes = [x.shape for x in sums.variables]
-    changes = [(header, True), *_changes(sums.variables, shapes, value[:, HEADER:], amounts)]
-    is_taken = is_accepted | (np.arange(value.shape[1]) < HEADER)
-    return _added(value, changes, is_taken, is_huge)
-
-
-def _changes(
-    variables: Sequence[Variable], shapes: Sequence[Any], value: Array, amounts: dict[int, Any]
-) -> list[tuple[Array, Any]]:
-    """For each variable, what its entries gain or become, and which of the two that is."""
-    changes, start = [], 0
-    for variable, shape in zip(variables, shapes, strict=True):
-        high, low = (half[start : start + math.prod(shape)].reshape(shape) for half in value)
+def _split(value: Array, shapes: Sequence[Shape]) -> Iterator[Array]:
+    start = 0
+    for shape in shapes:
+        yield value[:, start : start + math.prod(shape)].reshape(2, *shape)
         start += math.prod(shape)
-        if (amount := amounts.get(id(variable))) is None:
-            changes.append((xp.zeros_like(high), False))
-        else:
-            changes.append((variable.step(xp, high, low, amount), variable.is_replaced()))
-    return changes
 
 
-def _added(value: Array, changes: list[tuple[Array, Any]], is_taken: Array, is_huge: bool) -> Array:
-    flat = [change.ravel() for change, _ in changes]
-    new = xp.concat([x.astype(value.dtype) for x in flat], 0)
-    is_replaced = np.concatenate([np.broadcast_to(mask, x.shape).ravel() for x, mask in changes])
-    high, error = _two_sum(value[0], new)
-    if is_huge:  # A count of one batch may then have more digits than float32.
-        rests = [
-            x * 0 if xp.is_float(x) else x - x.astype(value.dtype).astype(x.dtype) for x in flat
-        ]
-        error += xp.concat([x.astype(value.dtype) for x in rests], 0)
-    high, low = _two_sum(high, value[1] + error)
-    pair = xp.stack([xp.where(is_replaced, new, high), xp.where(is_replaced, 0, low)])
-    return xp.where(xp.lib.atleast_2d(is_taken), pair, value)
+def _widened(variables: Sequence[Variable], value: Array, width: int) -> Array:
+    """From one column to `width`."""
+    pieces = []
+    narrow = _split(value, [shape_for(variable, 1) for variable in variables])
+    for variable, piece in zip(variables, narrow, strict=True):
+        gaps = np.subtract((2, *shape_for(variable, width)), piece.shape)
+        pieces.append(xp.lib.pad(piece, [(0, gap) for gap in gaps]).reshape(2, -1))
+    return xp.concat(pieces, 1)
 
 
-def _two_sum(a: Array, b: Array) -> Pair:
+def _rounded_off(amounts: Array, like: Array) -> Array:
+    """What counts lose when they become floats."""
+    if xp.is_float(amounts):
+        return xp.zeros_like(amounts)
+    return amounts - amounts.astype(like.dtype).astype(amounts.dtype)
+
+
+def _two_sum(a: Array, b: Array) -> tuple[Array, Array]:
     """A rounded sum, and exactly what the rounding took."""
     total = a + b
     b_part = total - a
     error = (a - (total - b_part)) + (b - b_part)
     return total, xp.where(xp.lib.isfinite(total), error, 0)
-
-
-def _require_growth(metric: Any, known: int, width: int, is_in_loop: bool) -> None:
-    require_same_width(known if known > 1 else 0, width)
-    if is_in_loop:
-        raise InputError(
-            "the state of lax.scan cannot change its shape, and only a batch tells how many "
-            "columns there are",
-            f"Pass {metric._size_argument}={width}.",
-        )
-
-
-def _widened(slot: Open, value: Array, width: int, is_in_loop: bool) -> Array:
-    known = value.shape[1] // slot.per_column
-    if known == width:
-        return value
-    _require_growth(slot.metric, known, width, is_in_loop)
-    pieces, start = [], 0
-    for variable in slot.variables:
-        old, new = shape_for(variable, 1), shape_for(variable, width)
-        piece = value[:, start : start + math.prod(old)].reshape(2, *old)
-        widths = [(0, 0), *((0, b - a) for a, b in zip(old, new, strict=True))]
-        pieces.append(xp.lib.pad(piece, widths).reshape(2, -1))
-        start += math.prod(old)
-    return xp.concat(pieces, 1)
-
-
-def _next_words(
-    slot: Sketched, words: Array, rows: Rows, is_accepted: Array, is_in_loop: bool
-) -> Array:
-    scores = rows.scores
-    columns = math.prod(scores.shape[1:])
-    if len(words) != Sketched.size_for(columns):
-        is_unsized = len(words) == Sketched.size_for(1)
-        _require_growth(slot.metric, 1 if is_unsized else columns + 1, columns, is_in_loop)
-        words = xp.lib.zeros(Sketched.size_for(columns), words.dtype).at[1].set(columns)
-    labels, weights = (xp.broadcast_to(1.0 if x is None else x, scores.shape) for x in rows[1:])
-    labels = xp.zeros_like(labels) if rows.is_positive is None else labels
-    arrays = scores, labels, xp.where(is_accepted, xp.wide(weights), 0)
-    return xp.buffered(words, arrays, Sketched.room(columns), Sketched.folded)
