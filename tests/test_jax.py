@@ -131,7 +131,9 @@ def test_labels_beyond_int32(wrap):
     assert metric.stateless_result(step(p)) == 0
 
 
-def test_circle_keeps_labels_beyond_int32_apart():
+def test_circle_refuses_labels_that_float32_would_fuse():
     embeddings = jnp.array([[1.0, 0], [0.8, 0.6], [0, 1], [0.6, 0.8]])
     loss, y = losses.Circle(gamma=2.0), np.array([0, 0, 1, 1])
-    assert_close(loss(y + 2**40, embeddings), loss(y, np.asarray(embeddings)), 1e-5)
+    with pytest.raises(ValueError, match="Number the classes from 0"):
+        loss(y + 2**40, embeddings)
+    assert_close(loss(y, embeddings), loss(y, np.asarray(embeddings)), 1e-5)

@@ -154,9 +154,10 @@ def guarded(
     breaks a rule gives NaN.
     """
     y, p, weights, is_kept = arrays
+    is_sound = None
     if weights is not None:
-        if xp.is_float(weights):
-            _must_wait(xp, FINITE_WEIGHTS, y, p, weights)
+        if xp.is_float(weights) and _must_wait(xp, FINITE_WEIGHTS, y, p, weights):
+            is_sound = ~xp.broken(weights, FINITE_WEIGHTS.bounds)
         is_weighted = xp.nonzero(weights)
         if xp.is_differentiable(weights):
             # The gradient of a weight is its sample's loss, at 0 too if there is such a loss.
@@ -169,9 +170,9 @@ def guarded(
     waiting = [rule for rule in rules if _must_wait(xp, rule, y, p, is_kept)]
     values = compute(y, p)
     values = values if xp.is_float(values) else xp.wide(values)
-    if waiting:
+    if (is_sound := both(is_sound, _sound(xp, waiting, y, p, axes))) is not None:
         # The product spoils the gradient. XLA takes 0 * NaN for 0 if the 0 was a bool, so add too.
-        spoiler = xp.where(_sound(xp, waiting, y, p, axes), xp.zeros_like(values), math.nan)
+        spoiler = xp.where(is_sound, xp.zeros_like(values), math.nan)
         values = values * (1 + spoiler) + spoiler
     return values if is_kept is None else xp.where(is_kept, values, 0.0)
 

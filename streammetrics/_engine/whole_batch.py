@@ -24,6 +24,12 @@ from streammetrics._inputs.rules import (
 Axes = int | Sequence[int] | None
 
 _WHOLE_LABELS = Rule("y_true", "hold whole class labels", "", Bounds(whole=True))
+_DISTINCT_LABELS = Rule(
+    "y_true",
+    "hold whole class labels below 2^24, which float32 can tell apart",
+    "Number the classes from 0.",
+    Bounds(1 - 2**24, 2**24 - 1, whole=True),
+)
 _MASKS = (
     SOFT_LABELS._replace(fix="Scale the mask to 0 and 1, as in mask / 255."),
     PROBABILITIES_OR_NAN._replace(fix="If these are logits, apply a sigmoid or a softmax first."),
@@ -229,8 +235,9 @@ def circle_terms(
         pairs = xp.cast(embeddings, x.dtype), is_positive, is_negative
         return xp.where(has_pairs, circle.circle(xp, x, *pairs, gamma, margin), 0.0)
 
+    rule = _DISTINCT_LABELS if labels.dtype == xp.float32 else _WHOLE_LABELS
     with _locating(xp, labels, anchors, weights):
-        values = guarded(xp, compute, [_WHOLE_LABELS], (labels, anchors, weights, is_real), 1)
+        values = guarded(xp, compute, [rule], (labels, anchors, weights, is_real), 1)
     return Terms(values, weights, has_pairs)
 
 
