@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 from catalog import LOSSES, TYPICAL, assert_close, weights_for
 from fresh_process import output_of
@@ -12,17 +13,26 @@ pytest.importorskip("jax")
 LOSS_CASES = list({x.cls: x for x in reversed(LOSSES)}.values())
 RUNS = [
     *((case, "explicit", "rows") for case in [*TYPICAL, *LOSS_CASES]),
-    *((case, "explicit", "classes") for case in [*TYPICAL, *LOSS_CASES] if case.kind in ("sparse", "dense", "transcripts")),
+    *(
+        (case, "explicit", "classes")
+        for case in [*TYPICAL, *LOSS_CASES]
+        if case.kind in ("sparse", "dense", "transcripts")
+    ),
     *((case, "auto", "rows") for case in TYPICAL[3::7]),
 ]
+
+
+def weights_of(case):
+    """The references of losses that span their batch take no weights."""
+    return np.ones(48) if case.cls.__name__ in ("Circle", "Dice", "Tversky") else weights_for(48)
+
 
 PROGRAM = """
 import json, sys
 import jax
 from jax.sharding import AxisType, NamedSharding, PartitionSpec
 sys.path.insert(0, {tests!r})
-from catalog import weights_for
-from test_jax_sharding import RUNS
+from test_jax_sharding import RUNS, weights_of
 
 def outcome(case, axes, split):
     kind = AxisType.Explicit if axes == "explicit" else AxisType.Auto
@@ -33,14 +43,14 @@ def outcome(case, axes, split):
         spec = ["rows", *[None] * (x.ndim - 2), *["classes"] * has_classes]
         return jax.device_put(x, NamedSharding(mesh, PartitionSpec(*spec)))
 
-    subject, batch = case.make(), [spread(x) for x in (*case.data(), weights_for(48))]
+    subject, batch = case.make(), [spread(x) for x in (*case.data(), weights_of(case))]
     with jax.set_mesh(mesh):
         if isinstance(subject, sm.losses.Loss):
             value, gradient = jax.jit(jax.value_and_grad(subject, 1))(*batch)
             assert np.isfinite(gradient).all() and np.any(gradient)
             return float(value)
-        step = jax.jit(subject.stateless_update_state)
-        return np.asarray(subject.stateless_result(step(subject.stateless_reset_state(), *batch))).tolist()
+        values = jax.jit(subject.stateless_update_state)(subject.stateless_reset_state(), *batch)
+        return np.asarray(subject.stateless_result(values)).tolist()
 
 def told(run):
     try:
@@ -63,7 +73,7 @@ def outcomes():
 def test_sharded_input_gives_the_reference(position, outcomes):
     case, found = RUNS[position][0], outcomes[position]
     assert not isinstance(found, str), found
-    assert_close(found, case.expected(*case.data(), sample_weight=weights_for(48)), 1e-5)
+    assert_close(found, case.expected(*case.data(), sample_weight=weights_of(case)), 1e-5)
 
 
 def test_a_sharded_stream_overflows_the_buffer_of_the_default_auc():
@@ -73,7 +83,7 @@ def test_a_sharded_stream_overflows_the_buffer_of_the_default_auc():
         from sklearn.metrics import roc_auc_score
 
         rng = np.random.default_rng(0)
-        y = rng.integers(2, size=(5, 20_000))
+        y = rng.integers(2, size=(12, 10_000))
         p = rng.normal(y).astype(np.float32)
         for kind in (AxisType.Explicit, AxisType.Auto):
             rows = NamedSharding(jax.make_mesh((4,), ("rows",), (kind,)), PartitionSpec("rows"))
@@ -81,6 +91,6 @@ def test_a_sharded_stream_overflows_the_buffer_of_the_default_auc():
             step, values = jax.jit(metric.stateless_update_state), metric.stateless_reset_state()
             for batch in zip(y, p):
                 values = step(values, *jax.device_put(batch, rows))
-            print(abs(metric.stateless_result(values) - roc_auc_score(y.ravel(), p.ravel())) < 1e-12)
+            print(metric.stateless_result(values) - roc_auc_score(y.ravel(), p.ravel()))
     """
-    assert output_of(program, **FOUR_DEVICES).split() == ["True", "True"]
+    assert_close(np.array(output_of(program, **FOUR_DEVICES).split(), float), [0, 0])

@@ -147,6 +147,14 @@ class TestWaysToCarryState:
         expected = cls(**options)(y.reshape(-1, 3), p.reshape(-1, 3))
         assert_close(metric.stateless_result(scanned(metric, y, p)), expected, 2e-6)
 
+    def test_vmap_keeps_a_state_for_each_model(self, rng):
+        metric, (y, p) = sm.AUC(), scored(rng, 2, 20)
+        step = jax.jit(jax.vmap(metric.stateless_update_state, (None, 0, 0)))
+        for *values, labels, scores in zip(
+            *step(metric.stateless_reset_state(), y, p), y, p, strict=True
+        ):
+            assert_close(metric.stateless_result(values), sklearn.roc_auc_score(labels, scores))
+
     def test_class_ids_need_their_number(self):
         with pytest.raises(ValueError, match="num_classes"):
             stepped(sm.F1Score("macro"), [(np.arange(3), np.arange(3))])
@@ -400,4 +408,6 @@ SCORES = [[0.1, 0.7, 0.2], [0.5, 0.2, 0.3], [0.3, 0.3, 0.4]]
 )
 def test_the_accuracy_functions_trace(name, y, p, options, expected):
     function = getattr(sm.metrics, name)
-    assert_close(jax.jit(lambda y, p: function(y, p, **options))(np.array(y), np.array(p)), expected)
+    assert_close(
+        jax.jit(lambda y, p: function(y, p, **options))(np.array(y), np.array(p)), expected
+    )

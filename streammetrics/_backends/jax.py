@@ -8,7 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jax.extend.core import get_opaque_trace_state
+from jax.extend.core import Primitive, get_opaque_trace_state
+from jax.interpreters import mlir
 from numpy import ndarray
 from numpy.lib.array_utils import normalize_axis_tuple
 
@@ -27,6 +28,8 @@ from streammetrics._backends.numpy_types import plain, widened
 Axes = int | tuple[int, ...] | None
 
 _SHORT_ROW = 16
+_FEW_VALUES = 32
+"""Up to here XLA fuses a plain reduction with what comes before and after it."""
 _FEW_PLACES = 8
 _LOOPS = ("scan", "fori_loop", "while_body", "while_loop")
 with jax.ensure_compile_time_eval():
@@ -54,12 +57,8 @@ def _in_one_pass(
     return list(lax.reduce(arrays, starts, lambda a, b: list(map(combine, a, b)), axes))
 
 
-@jax.custom_jvp
-def _short_row_sum(x: Array) -> Array:
-    """One by one, which only a short row's digits survive."""
-    return _in_one_pass([x], _axes(x, -1), lax.add, 0)[0]
-
-
+# It adds one by one, which only a short row's digits survive.
+_short_row_sum = jax.custom_jvp(lambda x: _in_one_pass([x], _axes(x, -1), lax.add, 0)[0])
 _short_row_sum.defjvps(lambda tangent, *_: tangent.sum(-1))
 
 
@@ -69,6 +68,21 @@ def _scattered(places: Array, size: int, amounts: Array) -> Array:
         return jnp.stack(_in_one_pass(shares, _axes(places, None), lax.add, 0))
     table = jnp.zeros(size, amounts.dtype)
     return table.at[places].add(amounts, mode="drop", wrap_negative_indices=False)
+
+
+def _lower_host_fold(context: Any, *arrays: Any, fold: Callable[..., ndarray]) -> Any:
+    types = context.avals_in, context.avals_out
+    return mlir.emit_python_callback(
+        context, lambda *x: (fold(*x),), None, arrays, *types, has_side_effect=False
+    )[0]
+
+
+# `jax.pure_callback` copies its arguments with the threads that run the devices, and so hangs when
+# several CPU devices wait for it. This hands over NumPy arrays, on every device.
+_HOST_FOLD = Primitive("streammetrics_fold")
+_HOST_FOLD.def_impl(lambda *arrays, fold: jnp.asarray(fold(*map(np.asarray, arrays))))
+_HOST_FOLD.def_abstract_eval(lambda words, *rows, fold: words)
+mlir.register_lowering(_HOST_FOLD, _lower_host_fold, cacheable=False)
 
 
 class Jax(Backend):
@@ -118,11 +132,12 @@ class Jax(Backend):
     def constant(self, values: Any, like: Array, dtype: DType = None) -> Array:
         array = np.asarray(values)
         if array.dtype.kind == "i" and array.size and abs(array).max() >= 1 << 31:
-            dtype = dtype or (None if jax.config.jax_enable_x64 else self.float32)  # type: ignore[attr-defined]
+            dtype = dtype or (None if jax.config.jax_enable_x64 else self.float32)
         return jnp.asarray(array, dtype)
 
     def staged(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        return jax.jit(lambda *arrays: self.on_whole_arrays(function, *arrays))
+        jitted: Callable[..., Any] = jax.jit(functools.partial(self.on_whole_arrays, function))
+        return jitted
 
     def on_whole_arrays(self, function: Callable[..., Any], *arrays: Any) -> Any:
         meshes = [jax.typeof(x).sharding.mesh for x in jax.tree.leaves(arrays)]
@@ -143,12 +158,14 @@ class Jax(Backend):
         return jnp.asarray(table, dtype).at[ids].get(mode="clip", wrap_negative_indices=False)
 
     def sum(self, x: Array, axis: Axes = None) -> Array:
-        if x.dtype.kind == "i":
+        if x.dtype.kind == "i" and x.size > _FEW_VALUES:
             return _in_one_pass([x], _axes(x, axis), lax.add, 0)[0]
         return super().sum(x, axis)
 
     def any(self, mask: Array, axis: Axes = None) -> Array:
-        if axis is None and mask.ndim > 1 and mask.shape[-1] <= _SHORT_ROW:
+        if mask.size <= _FEW_VALUES:
+            return super().any(mask, axis)
+        if axis is None and mask.shape[-1] <= _SHORT_ROW:
             mask = mask.ravel()
         return _in_one_pass([mask.astype(jnp.int32)], _axes(mask, axis), lax.bitwise_or, 0)[0] != 0
 
@@ -189,11 +206,17 @@ class Jax(Backend):
         return NUMPY.within(values, bounds, others[0] if others else None)
 
     def crosstab(self, a: Array, b: Array, weights: Array | None) -> tuple[Array, ...]:
-        if weights is not None and not self.is_bool(weights):
+        if a.size <= _FEW_VALUES or not (weights is None or self.is_bool(weights)):
             return super().crosstab(a, b, weights)
         masks = [both(x, weights).astype(jnp.int32) for x in (a & b, b, a, jnp.ones_like(a))]
         joint, of_b, of_a, everything = _in_one_pass(masks, (0,), lax.add, 0)
         return joint, of_b - joint, of_a - joint, everything - of_a - of_b + joint
+
+    def typical(self, x: Array, weights: Array | None) -> Array:
+        if weights is not None:
+            return super().typical(x, weights)
+        first = self.wide(x[0])
+        return first + self.deviations(x, first).mean(0)
 
     def listed(self, x: Array) -> Array:
         return x
@@ -241,8 +264,10 @@ class Jax(Backend):
         """
 
         def on_host(words: Array) -> Array:
-            like = jax.ShapeDtypeStruct(words.shape, words.dtype)
-            return jax.pure_callback(fold, like, words, *rows, vmap_method="sequential")
+            call = jax.custom_batching.sequential_vmap(
+                functools.partial(_HOST_FOLD.bind, fold=fold)
+            )
+            return call(words, *rows)
 
         def append(words: Array) -> Array:
             waiting = words[0].astype(jnp.int32)

@@ -265,12 +265,12 @@ class Sketched(Slot):
             sketch.add(Rows(scores.copy(), labels != 0, kept))
 
     @classmethod
-    def folded(cls, words: Any, *rows: Any) -> ndarray:
+    def folded(cls, words: ndarray, *rows: ndarray) -> ndarray:
         """What a compiled step calls when the buffer is full."""
         sketch = Sketch("")
-        cls.read(np.asarray(words), sketch)
-        cls.add(sketch, *map(np.asarray, rows))
-        return cls.words_of(sketch, int(np.asarray(words)[1]))
+        cls.read(words, sketch)
+        cls.add(sketch, *rows)
+        return cls.words_of(sketch, int(words[1]))
 
     @property
     def value(self) -> ndarray:

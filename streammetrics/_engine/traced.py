@@ -161,16 +161,17 @@ class _Step:
 
     def _added(self, value: Array, changes: Sequence[_Change]) -> Array:
         def joined(arrays: Iterator[Array]) -> Array:
-            return xp.concat([xp.cast(x.ravel(), value.dtype) for x in arrays], 0)
+            return xp.concat([xp.cast(x.ravel(), value.dtype) for x in arrays], 0)[None]
 
         new = joined(change.amounts for change in changes)
-        high, error = _two_sum(value[0], new)
+        high, error = _two_sum(value[:1], new)
         if self.is_huge:
             error += joined(_rounded_off(change.amounts, value) for change in changes)
-        high, low = _two_sum(high, value[1] + error)
+        high, low = _two_sum(high, value[1:] + error)
         masks = [np.broadcast_to(is_replaced, x.shape).ravel() for x, is_replaced in changes]
-        pick = functools.partial(xp.where, np.concatenate(masks))
-        return xp.stack([pick(new, high), pick(0, low)])
+        pick = functools.partial(xp.where, np.concatenate(masks)[None])
+        # XLA vectorises this choice between two rows, and not their concatenation.
+        return xp.where(np.array([[True], [False]]), pick(new, high), pick(0, low))
 
 
 def _split(value: Array, shapes: Sequence[Shape]) -> Iterator[Array]:
