@@ -66,7 +66,7 @@ FOUR_DEVICES = {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "4"}
 @pytest.fixture(scope="module")
 def outcomes():
     program = PROGRAM.format(tests=str(Path(__file__).parent))
-    return json.loads(output_of(program, **FOUR_DEVICES))
+    return json.loads(output_of(program, **FOUR_DEVICES, JAX_DISABLE_MOST_OPTIMIZATIONS="1"))
 
 
 @pytest.mark.parametrize("position", range(len(RUNS)), ids=["-".join(map(str, x)) for x in RUNS])

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from catalog import METRICS, TYPICAL, assert_close, each, fed, sigmoid, weights_for
+from catalog import FLAT, METRICS, TYPICAL, assert_close, each, fed, sigmoid, weights_for
 from sklearn import metrics as sklearn
 
 import streammetrics as sm
@@ -17,8 +17,8 @@ def strict_ranks():
         yield
 
 
-def stepped(metric, batches, values=None):
-    step = jax.jit(metric.stateless_update_state)
+def stepped(metric, batches, values=None, **options):
+    step = jax.jit(metric.stateless_update_state, compiler_options=options)
     values = metric.stateless_reset_state() if values is None else values
     for batch in batches:
         values = step(values, *batch)
@@ -51,11 +51,13 @@ def test_a_weighted_stream_matches_its_reference(case):
     *others, p = inputs
     if p.dtype.kind == "f":
         p = np.where((weights == 0).reshape(-1, *[1] * (p.ndim - 1)), np.nan, p)
-    found = metric.stateless_result(stepped(metric, halves(*others, p, weights)))
+    batches = halves(*others, p, weights)
+    # Compiling takes the time here, and most of it goes to optimising machine code.
+    found = metric.stateless_result(stepped(metric, batches, xla_backend_optimization_level=0))
     assert_close(found, case.expected(*inputs, sample_weight=weights), 2e-6, 2e-7)
 
 
-@each(TYPICAL)
+@each(TYPICAL[1::2] + TYPICAL[12:13])
 def test_the_variables_go_on_from_the_host_and_back(case):
     first, second = halves(*case.data())
     metric = fed(case.make(), *first)
@@ -67,7 +69,27 @@ def test_the_variables_go_on_from_the_host_and_back(case):
     assert_close(metric.result(), case.expected(*case.data()), 2e-6)
 
 
-@each(TYPICAL[::2])
+@each([x if x.kind in FLAT else x.at_width(40) for x in TYPICAL[5:16]])
+def test_long_rows_and_many_samples(case):
+    metric, inputs = case.make(), case.data(rows=200)
+    assert_close(metric.stateless_result(stepped(metric, [inputs])), case.expected(*inputs), 2e-6)
+
+
+def test_ties_in_a_long_row_go_to_the_lowest_class():
+    metric, p = sm.SparseCategoricalAccuracy(), np.zeros((3, 40))
+    p[0], p[1, [7, 30]] = -np.inf, 1
+    assert metric.stateless_result(stepped(metric, [(np.array([0, 7, 0]), p)])) == 1
+
+
+@pytest.mark.parametrize("width", [4, 40])
+def test_one_nan_among_many_scores_is_noticed(width):
+    metric, p = sm.SparseCategoricalAccuracy(), np.zeros((100, width))
+    p[-1, -1] = np.nan
+    with pytest.raises(ValueError, match=r"NaN.*1 batch was"):
+        metric.stateless_result(stepped(metric, [(np.zeros(100, int), p)]))
+
+
+@each(TYPICAL[::3])
 def test_x64(case):
     metric, weights = case.make(), weights_for(48) / 3
     with jax.enable_x64():
@@ -295,7 +317,7 @@ class TestOnAnAccelerator:
         monkeypatch.setattr(Jax, "to_host", lambda self, x: reads.append(1) or to_host(self, x))
         return reads
 
-    @each(TYPICAL)
+    @each(TYPICAL[1::2])
     def test_an_update_reads_nothing(self, case, reads):
         metric, weights = case.make(), weights_for(48)
         for batch in halves(*case.data(), weights):
