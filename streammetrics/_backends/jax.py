@@ -262,23 +262,20 @@ class Jax(Backend):
 
         `words` begins with how many values wait, one more word, and `room` for each of `rows`.
         """
-
-        def on_host(words: Array) -> Array:
-            call = jax.custom_batching.sequential_vmap(
-                functools.partial(_HOST_FOLD.bind, fold=fold)
-            )
-            return call(words, *rows)
-
-        def append(words: Array) -> Array:
-            waiting = words[0].astype(jnp.int32)
-            for index, values in enumerate(rows):
-                bits = lax.bitcast_convert_type(values.ravel().astype(jnp.float32), jnp.uint32)
-                words = lax.dynamic_update_slice(words, bits, [2 + index * room + waiting])
-            return words.at[0].add(np.uint32(rows[0].size))
-
-        if rows[0].size > room or rows[0].dtype != jnp.float32:
-            return on_host(words)
-        return lax.cond(words[0] + rows[0].size > room, on_host, append, words)
+        on_host = jax.custom_batching.sequential_vmap(functools.partial(_HOST_FOLD.bind, fold=fold))
+        count = rows[0].size
+        if count > room or rows[0].dtype != jnp.float32:
+            return on_host(words, *rows)
+        # It runs at most once. Unlike `lax.cond`, a loop leaves donated words where they are.
+        waiting, words = lax.while_loop(
+            lambda state: state[0] + count > room,
+            lambda state: (jnp.zeros_like(state[0]), on_host(state[1])),
+            (words[0].astype(jnp.int32), words),
+        )
+        for index, values in enumerate(rows):
+            bits = lax.bitcast_convert_type(values.ravel().astype(jnp.float32), jnp.uint32)
+            words = lax.dynamic_update_slice(words, bits, [2 + index * room + waiting])
+        return words.at[0].set((waiting + count).astype(words.dtype))
 
 
 @functools.cache

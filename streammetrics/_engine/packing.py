@@ -49,6 +49,8 @@ class Slot:
     """What one array holds."""
 
     name: str
+    owner: Any
+    """The metric or collection that errors name."""
 
     @property
     def value(self) -> ndarray:
@@ -61,10 +63,16 @@ class Slot:
     def fits(self, shape: Shape) -> bool:
         raise NotImplementedError
 
+    def require_host(self, action: str) -> None:
+        if (compiler := active_compiler()) is not None and compiler.is_functional:
+            problem = f"{action} the variable {self.name!r} would happen only once, as JAX traces"
+            fix = "Pass the variables to the step, and return what stateless_update_state gives."
+            raise self.owner._blame(InputError(problem, fix))
+
     def require_fit(self, array: Any) -> None:
         if not self.fits(np.shape(array)):
             problem = f"the variable {self.name!r} cannot take a value of shape {np.shape(array)}"
-            raise InputError(problem, _START_AFRESH)
+            raise self.owner._blame(InputError(problem, _START_AFRESH))
 
 
 class Packed:
@@ -81,7 +89,7 @@ class Packed:
     @property
     def value(self) -> Any:
         if self._slot is not None:
-            self._require_host("reading")
+            self._slot.require_host("reading")
         return self.unchecked_value()
 
     def assign(self, value: Any) -> "Packed":
@@ -89,18 +97,11 @@ class Packed:
         if self._slot is None:
             self.held = value
             return self
-        self._require_host("assigning")
+        self._slot.require_host("assigning")
         array = widened(as_numpy(value, self.name))
         self._slot.require_fit(array)
         atomically(partial(self._slot.unpack, array, value))
         return self
-
-    def _require_host(self, action: str) -> None:
-        if (compiler := active_compiler()) is not None and compiler.is_functional:
-            raise InputError(
-                f"{action} the variable {self.name!r} would happen only once, when JAX traces it",
-                "Pass the variables to the step, and return what stateless_update_state gives.",
-            )
 
     def unchecked_value(self) -> Any:
         """For a variable that is known never to change, which a step may hold as a constant."""
@@ -190,7 +191,7 @@ class Open(Slot):
     """A metric's accumulators whose number of columns the first batch tells. Until then it is 1."""
 
     def __init__(self, metric: Any, variables: Sequence[Variable]) -> None:
-        self.name, self.metric, self.variables = f"{metric.name}_columns", metric, variables
+        self.name, self.owner, self.variables = f"{metric.name}_columns", metric, variables
         self.per_column = sum(math.prod(shape_for(x, 1)) for x in variables)
 
     def fits(self, shape: Shape) -> bool:
@@ -200,13 +201,13 @@ class Open(Slot):
     def value(self) -> ndarray:
         values = [(x.value, x.declared_shape.index(None)) for x in self.variables]
         width = max(
-            1, self.metric._reading.raw.reading.width, *(x.shape[axis] for x, axis in values)
+            1, self.owner._reading.raw.reading.width, *(x.shape[axis] for x, axis in values)
         )
         return as_pairs(np.concatenate([padded(x, width, axis).ravel() for x, axis in values]))
 
     def unpack(self, array: ndarray, given: object) -> None:
         width, flat = array.shape[1] // self.per_column, array.sum(0, float)
-        settled = self.metric._reading.raw.reading.width
+        settled = self.owner._reading.raw.reading.width
         for variable in self.variables:
             shape = shape_for(variable, width)
             piece, flat = flat[: math.prod(shape)].reshape(shape), flat[math.prod(shape) :]
@@ -226,7 +227,7 @@ class Sketched(Slot):
     """
 
     def __init__(self, metric: Any, sketch: Sketch) -> None:
-        self.name, self.metric, self.sketch = f"{metric.name}_sketch", metric, sketch
+        self.name, self.owner, self.sketch = f"{metric.name}_sketch", metric, sketch
 
     @staticmethod
     def room(columns: int) -> int:
@@ -266,10 +267,11 @@ class Sketched(Slot):
 
     @classmethod
     def folded(cls, words: ndarray, *rows: ndarray) -> ndarray:
-        """What a compiled step calls when the buffer is full."""
+        """What a compiled step calls when the buffer is full, or with `rows` that it cannot hold."""
         sketch = Sketch("")
         cls.read(words, sketch)
-        cls.add(sketch, *rows)
+        if rows:
+            cls.add(sketch, *rows)
         return cls.words_of(sketch, int(words[1]))
 
     @property
@@ -279,7 +281,7 @@ class Sketched(Slot):
     def unpack(self, array: ndarray, given: object) -> None:
         if array.dtype != np.uint32 or len(array) != self.size_for(int(array[1]) or 1):
             problem = f"the variable {self.name!r} cannot take this value of type {array.dtype}"
-            raise InputError(problem, _START_AFRESH)
+            raise self.owner._blame(InputError(problem, _START_AFRESH))
         self.read(array, self.sketch)
 
     def fits(self, shape: Shape) -> bool:

@@ -87,14 +87,14 @@ class _Step:
         found = [self._next_sums(slots.sums, values[0], checks, is_accepted)]
         for slot, value in zip(slots.unsized, values[1:], strict=True):
             try:
-                if id(slot.metric) not in self.readings:
+                if id(slot.owner) not in self.readings:
                     found.append(value)
                 elif isinstance(slot, Open):
                     found.append(self._next_columns(slot, value, is_accepted))
                 else:
                     found.append(self._next_words(slot, value, is_accepted))
             except InputError as error:
-                raise slot.metric._blame(error) from None
+                raise slot.owner._blame(error) from None
         return found
 
     def _reading_checks(self, sums: Sums, high: Array) -> Iterator[_Check]:
@@ -119,9 +119,9 @@ class _Step:
         return xp.where(is_taken, self._added(value, changes), value)
 
     def _next_columns(self, slot: Open, value: Array, is_accepted: Array) -> Array:
-        known, width = value.shape[1] // slot.per_column, self.readings[id(slot.metric)].width or 1
+        known, width = value.shape[1] // slot.per_column, self.readings[id(slot.owner)].width or 1
         if known != width:
-            self._require_growth(slot.metric, known, width)
+            self._require_growth(slot.owner, known, width)
             value = _widened(slot.variables, value, width)
         shapes = [shape_for(variable, width) for variable in slot.variables]
         changes = list(self._changes(slot.variables, shapes, value))
@@ -134,7 +134,7 @@ class _Step:
             if len(words) != Sketched.size_for(1):
                 problem = f"y_pred must keep its number of columns; received {columns}"
                 raise InputError(problem, START_AGAIN)
-            self._require_growth(slot.metric, 1, columns)
+            self._require_growth(slot.owner, 1, columns)
             words = xp.lib.zeros(Sketched.size_for(columns), words.dtype).at[1].set(columns)
         weights = xp.where(is_accepted, 1.0 if weights is None else xp.wide(weights), 0)
         labels = False if labels is None else labels
@@ -170,8 +170,7 @@ class _Step:
         high, low = _two_sum(high, value[1:] + error)
         masks = [np.broadcast_to(is_replaced, x.shape).ravel() for x, is_replaced in changes]
         pick = functools.partial(xp.where, np.concatenate(masks)[None])
-        # XLA vectorises this choice between two rows, and not their concatenation.
-        return xp.where(np.array([[True], [False]]), pick(new, high), pick(0, low))
+        return xp.concat([pick(new, high), pick(0, low)], 0)
 
 
 def _split(value: Array, shapes: Sequence[Shape]) -> Iterator[Array]:
