@@ -267,7 +267,7 @@ class Sketched(Slot):
 
     @classmethod
     def folded(cls, words: ndarray, *rows: ndarray) -> ndarray:
-        """What a compiled step calls when the buffer is full, or with `rows` that it cannot hold."""
+        """What a step calls when the buffer is full, or with `rows` that it cannot hold."""
         sketch = Sketch("")
         cls.read(words, sketch)
         if rows:
