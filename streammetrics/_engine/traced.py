@@ -115,7 +115,7 @@ class _Step:
         header = xp.stack([left_out + ~is_accepted, code, xp.where(is_accepted, since + 1, 0)])
         shapes = [variable.shape for variable in sums.variables]
         changes = [_Change(header, True), *self._changes(sums.variables, shapes, value[:, HEADER:])]
-        is_taken = is_accepted | (xp.columns(value) < HEADER)
+        is_taken = is_accepted | (np.arange(value.shape[1])[None] < HEADER)
         return xp.where(is_taken, self._added(value, changes), value)
 
     def _next_columns(self, slot: Open, value: Array, is_accepted: Array) -> Array:
@@ -161,16 +161,16 @@ class _Step:
 
     def _added(self, value: Array, changes: Sequence[_Change]) -> Array:
         def joined(arrays: Iterator[Array]) -> Array:
-            return xp.concat([xp.cast(x.ravel(), value.dtype) for x in arrays], 0)[None]
+            return xp.concat([xp.cast(x.ravel(), value.dtype) for x in arrays], 0)
 
         new = joined(change.amounts for change in changes)
-        high, error = _two_sum(value[:1], new)
+        high, error = _two_sum(value[0], new)
         if self.is_huge:
             error += joined(_rounded_off(change.amounts, value) for change in changes)
-        high, low = _two_sum(high, value[1:] + error)
+        high, low = _two_sum(high, value[1] + error)
         masks = [np.broadcast_to(is_replaced, x.shape).ravel() for x, is_replaced in changes]
-        pick = functools.partial(xp.where, np.concatenate(masks)[None])
-        return xp.concat([pick(new, high), pick(0, low)], 0)
+        pick = functools.partial(xp.where, np.concatenate(masks))
+        return xp.stack([pick(new, high), pick(0, low)])
 
 
 def _split(value: Array, shapes: Sequence[Shape]) -> Iterator[Array]:
