@@ -201,9 +201,10 @@ def guarded(
     breaks a rule gives NaN.
     """
     y, p, weights, is_kept = arrays
+    is_sound = None
     if weights is not None:
-        if xp.is_float(weights):
-            _must_wait(xp, FINITE_WEIGHTS, y, p, weights)
+        if xp.is_float(weights) and _must_wait(xp, FINITE_WEIGHTS, y, p, weights):
+            is_sound = ~xp.broken(weights, FINITE_WEIGHTS.bounds)
         is_weighted = xp.nonzero(weights)
         if xp.is_differentiable(weights):
             # The gradient of a weight is its sample's loss, at 0 too if there is such a loss.
@@ -219,9 +220,10 @@ def guarded(
             p = without(xp, p, is_kept, int(has_rows))
     waiting = [rule for rule in rules if _must_wait(xp, rule, y, p, is_kept)]
     values = xp.floats(compute(y, p))
-    if waiting:  # A product, so that the gradient is NaN too.
-        is_sound = _sound(xp, waiting, y, p, axes)
-        values = values * xp.where(is_sound, xp.zeros_like(values) + 1, math.nan)
+    if (is_sound := both(is_sound, _sound(xp, waiting, y, p, axes))) is not None:
+        # The product spoils the gradient. XLA takes 0 * NaN for 0 if the 0 was a bool, so add too.
+        spoiler = xp.where(is_sound, xp.zeros_like(values), math.nan)
+        values = values * (1 + spoiler) + spoiler
     return values if is_kept is None else xp.where(is_kept, values, 0.0)
 
 

@@ -24,6 +24,12 @@ from streammetrics._inputs.rules import (
 Axes = int | Sequence[int] | None
 
 _WHOLE_LABELS = Rule("y_true", "hold whole class labels", "", Bounds(whole=True))
+_DISTINCT_LABELS = Rule(
+    "y_true",
+    "hold whole class labels below 2^24, which float32 can tell apart",
+    "Number the classes from 0.",
+    Bounds(1 - 2**24, 2**24 - 1, whole=True),
+)
 _MASKS = (
     SOFT_LABELS._replace(fix="Scale the mask to 0 and 1, as in mask / 255."),
     PROBABILITIES_OR_NAN._replace(fix="If these are logits, apply a sigmoid or a softmax first."),
@@ -97,7 +103,9 @@ def user_terms(function: Callable[[Any, Any], Any], batch: Batch, as_floats: boo
     def prepared(x: Any, argument: str) -> Any:
         if isinstance(x, dict | tuple) and not isinstance(x, Masked):
             return x
-        return _floats(batch, x, argument) if as_floats else for_user_code(_data(x), argument)
+        if as_floats:
+            return _floats(batch, x, argument)
+        return for_user_code(_data(x), argument) if xp is NUMPY else _numbers(xp, x, argument)
 
     y, p = prepared(batch.y, "y_true"), prepared(batch.p, "y_pred")
     are_arrays = hasattr(y, "ndim") and hasattr(p, "ndim")
@@ -226,8 +234,9 @@ def circle_terms(
         pairs = xp.cast(embeddings, x.dtype), is_positive, is_negative
         return xp.where(has_pairs, circle.circle(xp, x, *pairs, gamma, margin), 0.0)
 
+    rule = _DISTINCT_LABELS if labels.dtype == xp.float32 else _WHOLE_LABELS
     with _locating(xp, labels, anchors, weights):
-        values = guarded(xp, compute, [_WHOLE_LABELS], (labels, anchors, weights, is_real), 1)
+        values = guarded(xp, compute, [rule], (labels, anchors, weights, is_real), 1)
     return Terms(values, weights, has_pairs)
 
 
