@@ -1,7 +1,8 @@
 """Objects with declared state, and their checkpoints."""
 
 import functools
-from collections.abc import Iterable, Mapping
+import threading
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from streammetrics._backends import workers
@@ -32,6 +33,14 @@ class Checkpointed(Configured):
         self = super().__new__(cls, *args, **kwargs)
         self._declared = []
         return self
+
+    @property
+    def _lock(self) -> Any:
+        """Lets another thread read a result while this one updates. Made on first use."""
+        return vars(self).get("_own_lock") or vars(self).setdefault("_own_lock", threading.RLock())
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in super().__getstate__().items() if key != "_own_lock"}
 
     def _track(self, state: S) -> S:
         on_rollback(functools.partial(self._declared.__delitem__, slice(len(self._declared), None)))
@@ -86,6 +95,7 @@ class Checkpointed(Configured):
             if state["format_version"] == 1 and state["class_name"] == type(self).__name__:
                 mine = checkpoints.as_far_as_stored(mine, theirs)
             self._require_same(state["class_name"], theirs, mine)
+            _require_same_orders(self._plain_config(), state["config"])
             atomically(lambda: self._load(contents["dump"]))
             self._take_over(worker, contents["is_shared"])
         except InputError as error:
@@ -130,6 +140,24 @@ class Checkpointed(Configured):
                 f"the state must have the parts {mine}; received {theirs}",
                 "If it is not damaged, declare all variables in __init__.",
             )
+
+
+def require_same_order(mine: Sequence[str] | None, theirs: Sequence[str] | None) -> None:
+    """Classes may be renamed, but a name at another id means that text was read otherwise."""
+    ids = {name: position for position, name in enumerate(mine or ())}
+    if any(ids.get(name, position) != position for position, name in enumerate(theirs or ())):
+        problem = f"the state has its classes in another order: {theirs!r:.200}, not {mine!r:.200}"
+        raise InputError(problem, "Give every metric the same class_names.")
+
+
+def _require_same_orders(mine: Any, theirs: Any) -> None:
+    """Anywhere in two configurations of one form."""
+    if isinstance(mine, dict) and isinstance(theirs, Mapping):
+        require_same_order(mine.get("class_names"), theirs.get("class_names"))
+        mine, theirs = list(mine.values()), [theirs.get(key) for key in mine]
+    if isinstance(mine, list) and isinstance(theirs, list | tuple):
+        for pair in zip(mine, theirs, strict=False):
+            _require_same_orders(*pair)
 
 
 def _plain(value: Any, drop: tuple[str, ...]) -> Any:

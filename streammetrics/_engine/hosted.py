@@ -51,7 +51,8 @@ def on_host(method: F) -> F:
     def guarded(self: Any, *args: Any, **kwargs: Any) -> Any:
         if (compiler := active_compiler()) is not None:
             return compiled_call(compiler, self, name, args, kwargs)
-        return method(self, *args, **kwargs)
+        with self._lock:
+            return method(self, *args, **kwargs)
 
     return guarded  # type: ignore[return-value]
 

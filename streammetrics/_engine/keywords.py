@@ -6,7 +6,8 @@ from typing import Any
 
 from streammetrics._backends import Array, Backend
 from streammetrics._engine.recipe import Source
-from streammetrics._inputs.convert import Masked
+from streammetrics._inputs.convert import Masked, Padded
+from streammetrics._inputs.errors import InputError
 from streammetrics._inputs.layout import Fit, Layout, product
 from streammetrics._inputs.outline import form_of, outline_of
 from streammetrics._inputs.samples import position_weights
@@ -17,6 +18,8 @@ class Weigher:
 
     def __init__(self, xp: Backend, source: Source, inputs: Sequence[Any], fit: Fit | None) -> None:
         y, p, weights = inputs[source.y], inputs[source.p], inputs[source.weights]
+        if weights is not None and form_of(xp, weights).is_text:
+            raise InputError("sample_weight must hold numbers; received text")
         self.source, self.fit, self.rows = source, None, None
         shape = form_of(xp, inputs[source.values or 0]).shape
         if y is not None:
@@ -25,7 +28,7 @@ class Weigher:
         self.reads_labels_alone = fit is None
         if self.rows and fit is None and source.ignored[0]:
             fit = Layout(False, False, -1, *source.ignored).fit(outline_of(xp, y, y, weights))
-        if fit and (fit.layout.ignored or isinstance(y, Masked) or isinstance(p, Masked)):
+        if fit and source.averages and (fit.layout.ignored or Padded in (type(y), type(p))):
             lengths = zip(shape, fit.positions, strict=False)
             self.fit = fit if self.is_scalar or all(a == b for a, b in lengths) else None
 

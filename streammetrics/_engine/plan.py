@@ -171,7 +171,8 @@ class Plan:
             p, weights = weigher(xp, inputs)
             y = p
         elif y is None or p is None:
-            raise InputError("y_true and y_pred are both needed; received None")
+            needed = "values are" if source.y == source.p else "y_true and y_pred are both"
+            raise InputError(f"{needed} needed; received None")
         outline = outline_of(xp, y, p, weights)
         if outline.is_empty:
             return

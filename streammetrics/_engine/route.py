@@ -1,6 +1,5 @@
 """The one way of a batch: read its signature, measure its blocks, and fold the statistics."""
 
-import threading
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
@@ -40,6 +39,8 @@ class Owner(Protocol):
     _was_just_read: bool
 
     @property
+    def _lock(self) -> Any: ...
+    @property
     def _members(self) -> Members: ...
     @property
     def _input_names(self) -> Sequence[str]: ...
@@ -66,6 +67,17 @@ def update(owner: Owner, inputs: Sequence[Any]) -> None:
             if backlog.piles and pile.take(inputs):
                 return
             backlog.drain()
+    if is_outermost:
+        with owner._lock:
+            _start(owner, xp, inputs, signature, True)
+    else:
+        _start(owner, xp, inputs, signature, False)
+
+
+def _start(
+    owner: Owner, xp: Backend, inputs: Sequence[Any], signature: Any, is_outermost: bool
+) -> None:
+    """Take in a batch for which no pile has room."""
     members = owner._members
     plan = _plan(owner, members, xp, inputs, signature)
     # Waiting saves nothing where a read follows every batch, though a device must always wait.
@@ -206,7 +218,7 @@ class Backlog:
         self.members, self.leave_out = owner._members, owner._leave_out
         self.states = [state for metric, _ in self.members for state in metric._declared]
         self.piles: dict[Any, Pile] = {}
-        self.lock = threading.RLock()  # Another thread may read a result while this one updates.
+        self.lock = owner._lock
 
     def attach(self) -> None:
         for state in self.states:

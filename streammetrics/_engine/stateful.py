@@ -13,7 +13,7 @@ from streammetrics._backends import active_compiler, without_autograph
 from streammetrics._backends.extras import require
 from streammetrics._config.fields import is_built_in
 from streammetrics._engine import route, stateless
-from streammetrics._engine.checkpointed import Checkpointed
+from streammetrics._engine.checkpointed import Checkpointed, require_same_order
 from streammetrics._engine.hosted import Refusal, on_host, reads_state
 from streammetrics._engine.plan import Members
 from streammetrics._inputs.errors import BadValues, InputError
@@ -94,6 +94,7 @@ class Stateful(Checkpointed):
     @on_host
     def reset_state(self) -> None:
         """Return every variable to its initial value."""
+        self._require_resettable()
         if self._backlog is not None and current_transaction() is None:
             self._backlog.discard()
         for state in self._declared:
@@ -145,13 +146,19 @@ class Stateful(Checkpointed):
     @on_host
     def merge_state(self, others: Iterable[Self]) -> None:
         """Add the state of others of the same configuration, which stay as they are."""
-        sources = [others] if isinstance(others, Stateful) else list(others)
+        sources = (
+            list(others)
+            if isinstance(others, Iterable) and not isinstance(others, Stateful)
+            else [others]
+        )
         try:
             identity = self._identity()
             for other in sources:
                 if other is self or not isinstance(other, Stateful):
                     raise InputError(f"others must be other metrics; received {other!r:.80}")
                 self._require_same(type(other).__name__, other._identity(), identity)
+                if (names := getattr(self, "class_names", None)) is not None:
+                    require_same_order(names, getattr(other, "class_names", None))
                 other._require_sound("merge_state")
             atomically(partial(self._merge, sources))
         except InputError as error:
@@ -267,6 +274,10 @@ class Stateful(Checkpointed):
         for child in self._nested().values():
             child._require_sound(purpose * is_merging)
 
+    def _require_resettable(self) -> None:
+        for child in self._nested().values():
+            child._require_resettable()
+
     def _take_over(self, worker: str, is_shared: bool) -> None:
         """Another worker's state may be merged or reset. To go on from it is a mistake."""
         if is_shared or worker == self._worker() or not self._has_data():
@@ -313,5 +324,7 @@ def _is_called_by_keras() -> bool:
     return str(sys._getframe(2).f_globals.get("__name__")).startswith("keras.src.m")
 
 
-_PASSING = frozenset({"_backlog", "_refusal", "_latest_values", "_is_shared", "_was_just_read"})
+_PASSING = frozenset(
+    {"_backlog", "_refusal", "_latest_values", "_is_shared", "_was_just_read", "_own_lock"}
+)
 """Attributes that belong to one object's stream, and not to its clones."""

@@ -60,6 +60,8 @@ class Formula:
             rules.append(scores)
         if self.samples == "labels" and layout.names:
             rules += [class_ids(len(layout.names), argument) for argument in ("y_true", "y_pred")]
+        if outline.is_empty:
+            return Bound(self, options, layout, (), ())
         alpha = given.get("alpha")
         if isinstance(alpha, list | tuple) or settings.get("class_weight") is not None:
             layout.fit(outline)  # A wrong axis is the better explanation of a wrong length.

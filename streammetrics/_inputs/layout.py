@@ -260,7 +260,9 @@ class Fit(NamedTuple):
                 is_real = both(is_real, padding.of(xp, x.is_kept))
             elif isinstance(x, Masked):
                 mask = self._viewed(xp, x.is_kept, view)
-                is_kept = both(is_kept, ~xp.any(~mask, -1) if has_rows > layout.by_entry else mask)
+                if has_rows != layout.by_entry:
+                    mask = ~xp.any(~mask, -1) if has_rows else mask[..., None]
+                is_kept = both(is_kept, mask)
         y, p = self._as_numbers(xp, *(x.values if isinstance(x, Masked) else x for x in (y, p)))
         y, p = self._viewed(xp, y, self.y_view), self._viewed(xp, p, self.p_view)
         if is_kept is not None:
@@ -284,7 +286,11 @@ class Fit(NamedTuple):
         return y, p
 
     def is_plain(self, outline: Outline) -> bool:
-        """Whether arranging would leave the same numbers in the same order."""
+        """Whether arranging would leave the same rows of the same numbers, in the same order."""
+        layout = self.layout
+        views = (self.y_view, layout.true_rows), (self.p_view, layout.pred_rows)
+        if layout.flattens or any(has_rows and view != AS_IT_IS for view, has_rows in views):
+            return False
         forms: list[Form] = [form for form in outline if form is not None]
         return (
             all(form.mask_shape is None and not form.is_text for form in forms)

@@ -48,7 +48,8 @@ class Outline(NamedTuple):
 
     def singles_out_entries(self, axis: int) -> bool:
         """Whether weights or NumPy masks can differ along the class axis."""
-        if any(form.mask_shape is not None and not form.is_padded for form in (self.y, self.p)):
+        rows = (form for form in (self.y, self.p) if form.shape == self.p.shape)
+        if any(form.mask_shape is not None and not form.is_padded for form in rows):
             return True
         shape = () if self.weights is None else self.weights.shape
         return len(shape) == len(self.p.shape) > 0 and length_of(shape, axis) > 1

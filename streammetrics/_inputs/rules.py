@@ -11,6 +11,7 @@ from streammetrics._backends import Array, Backend
 from streammetrics._backends.base import Bounds
 from streammetrics._inputs.convert import MISSING_NAME
 from streammetrics._inputs.errors import InputError
+from streammetrics._inputs.outline import Form
 
 # How far a probability may stray outside [0, 1] through rounding.
 ROUNDING = 1e-5
@@ -124,6 +125,10 @@ EXACT_INTEGERS = Rule(
     "Subtract the smallest, or pass their ranks.",
     Bounds(-(2**53), 2**53),
 )
+
+
+def rankable(scores: Form) -> Rule:
+    return EXACT_INTEGERS if scores.type_name.endswith("int64") else ANY_SCORES
 
 
 def _ones_in_row(xp: Backend, y: Array, p: Array) -> Array:

@@ -72,6 +72,13 @@ def upgraded(variables: list[list[Any]], names: list[str], has_sketch: bool) -> 
     others = variables[len(own) :]
     if others and others[0][0] == "width":
         width = int(decode_array(others.pop(0)[1]))
+        # A subclass's unnamed variables are numbered by position, which the width took one of.
+        others = [
+            [today if name == f"variable_{index}" else name, stored]
+            for index, ((name, stored), today) in enumerate(
+                zip(others, names[len(own) + 1 :], strict=False), len(own) + 1
+            )
+        ]
         has_ids = (
             not width
             and decode_array(old["true_positives"]).any()

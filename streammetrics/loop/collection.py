@@ -119,6 +119,8 @@ class MetricCollection(Stateful):
     @property
     def _feed(self) -> Feed:
         if self._known_feed is None:
+            for member in self._nested().values():
+                vars(member)["_own_lock"] = self._lock
             self._known_feed = Feed({output: self._members_of(output) for output in self._outputs})
         return self._known_feed
 
@@ -157,7 +159,8 @@ class MetricCollection(Stateful):
         try:
             inputs = feed.inputs(y_true, y_pred, sample_weight, values)
             if feed.called:
-                atomically(partial(self._update_all, inputs, values))
+                with self._lock:
+                    atomically(partial(self._update_all, inputs, values))
             else:
                 route.update(self, feed.for_route(inputs))
         except InputError as error:
@@ -193,7 +196,7 @@ class MetricCollection(Stateful):
 
     def _has_data(self) -> bool:
         # A built-in metric knows about ignored labels, which a user's own may count.
-        judges = [metric for metric, _ in self._members] or self._nested().values()
+        judges = self._feed.scorers or self._nested().values()
         return any(member._has_data() for member in judges)
 
     def _feeding(self) -> Feeding:

@@ -3,13 +3,16 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from streammetrics._backends import NUMPY
 from streammetrics._engine.keywords import Weigher
 from streammetrics._engine.recipe import Source
 from streammetrics._engine.stateful import Feeding, Stateful
-from streammetrics._inputs.convert import converted
+from streammetrics._inputs.convert import Padded, as_numpy, converted
 from streammetrics._inputs.errors import InputError
 from streammetrics._inputs.layout import ignored_ids
+from streammetrics._inputs.outline import outline_of
 from streammetrics.metrics.members import agreed
 from streammetrics.metrics.wrapped import MeanMetricWrapper
 
@@ -37,6 +40,7 @@ class Feed:
         self._only_counted = {source.y for source in beside} - scored
         read = scored | {i for source in beside for i in (source.y, source.weights, source.values)}
         self._unread = set(range(len(self.names))) - read
+        self.scorers = [metric for metric, source in self.routed if source.values is None]
         self.is_direct = self.outputs == [None] and not (self.called or self._extras)
 
     def _add(self, name: str, member: Stateful, labels: Source, ignored: Any) -> None:
@@ -114,23 +118,42 @@ class Feed:
         """Update the members that the engine does not."""
         for name, member, feeding, source in self.called:
             *arguments, weights = (inputs[i] for i in source[:3])
+            keywords = {key: values[key] for key in feeding.keywords}
             if source.values is not None:
-                given = _first_array(arguments[0]), None, weights, values[name]
-                names = "y_true", "y_pred", "sample_weight", name
-                host = [
-                    x if x is None else converted(NUMPY, x, None, n)
-                    for x, n in zip(given, names, strict=True)
-                ]
-                weigher = Weigher(NUMPY, source._replace(y=0, p=1, weights=2, values=3), host, None)
+                weigher, host = self._weigher(source, inputs, values[name], name)
                 arguments, weights = [values[name]], weigher(NUMPY, host)[1]
                 if weigher.is_scalar and weights is not None:
                     if not weights:
                         continue
                     weights = float(weights) if source.averages else None
-            keywords = {key: values[key] for key in feeding.keywords}
-            member.update_state(
-                *arguments, **keywords, **{} if weights is None else {"sample_weight": weights}
+            if weights is not None:
+                keywords["sample_weight"] = weights
+            member.update_state(*arguments, **keywords)
+
+    def _weigher(self, source: Source, inputs: Sequence[Any], value: Any, name: str) -> Any:
+        """And its inputs on the host. Of the predictions, only their shape and mask matter."""
+        y, p, weights = (inputs[i] for i in source[:3])
+        given = {"y_true": _first_array(y), "sample_weight": weights, name: value}
+        y, weights, value = (
+            x if x is None else converted(NUMPY, x, None, n) for n, x in given.items()
+        )
+        scorers = [
+            metric
+            for metric, own in self.routed
+            if own == Source(source.y, source.p, source.weights)
+        ]
+        scorers.sort(key=lambda metric: not metric._layout.ignored)
+        fit = None
+        blank: Any = None
+        if scorers:
+            blank = np.broadcast_to(
+                np.float32(0), tuple(p.shape) if hasattr(p, "shape") else np.shape(p)
             )
+            if (mask := getattr(p, "_keras_mask", None)) is not None:
+                blank = Padded(blank, as_numpy(mask, "the mask of y_pred") != 0)
+            fit = scorers[0]._fit(outline_of(NUMPY, y, blank, weights))
+        host = [y, blank, weights, value]
+        return Weigher(NUMPY, source._replace(y=0, p=1, weights=2, values=3), host, fit), host
 
 
 def _first_array(labels: Any) -> Any:

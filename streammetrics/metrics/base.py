@@ -76,7 +76,9 @@ class Metric(Stateful):
         if "result" in vars(cls):
             cls.result = _returning_snapshots(cls.result)  # type: ignore[method-assign]
         super().__init_subclass__(**kwargs)
-        if "update_state" in vars(cls) and not is_built_in(cls):
+        # It may come from a mixin that is no metric.
+        source = next(base for base in cls.__mro__ if "update_state" in vars(base))
+        if not is_built_in(source) and (source is cls or not issubclass(source, Metric)):
             cls.update_state = on_host(_guarded(cls.update_state))  # type: ignore[method-assign]
 
     def __setattr__(self, attribute: str, value: Any) -> None:
@@ -145,7 +147,6 @@ class Metric(Stateful):
 
     def reset_state(self) -> None:
         """Return every variable to its initial value."""
-        self._require_declared("reset_state")
         super().reset_state()
         if self._was_fed:
             self._was_fed = False
@@ -162,6 +163,10 @@ class Metric(Stateful):
             names = ", ".join(f"self.{name}" for name in sorted(self._undeclared))
             problem = f"update_state changes {names}, which {purpose or 'this'} would lose"
             raise self._blame(InputError(problem, "Keep all state in variables from add_variable."))
+
+    def _require_resettable(self) -> None:
+        self._require_declared("reset_state")
+        super()._require_resettable()
 
     def _require_sound(self, purpose: str = "") -> None:
         self._require_declared(purpose)

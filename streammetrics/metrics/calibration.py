@@ -151,7 +151,7 @@ class CalibrationRatio(_OfProbabilities):
 
     def _recipe(self, outline: Outline, settled: Reading) -> Recipe:
         checks = rules.BINARY_LABELS, *[rules.PROBABILITIES_OR_NAN] * (not self.from_logits)
-        return Recipe(self._elements, checks, Measure(_positives, (self.from_logits,)))
+        return Recipe(self._layout, checks, Measure(_positives, (self.from_logits,)))
 
     def result(self) -> float:
         return float(ratio(self.predicted.raw, self.observed.raw))

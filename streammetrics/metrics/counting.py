@@ -166,7 +166,7 @@ class ByThreshold(Counting):
         return [Variable(name, (len(self.thresholds) or 1,)) for name in _COUNTS]
 
     def recipe(self, outline: Outline, settled: Reading, chosen: slice = slice(3)) -> Recipe:
-        layout, reading, cuts = self.layout._replace(axis=-1), Reading(), self._cuts(outline)
+        layout, reading, cuts = self.layout, Reading(), self._cuts(outline)
         if self.top_k:
             return self._top_k_recipe(outline, settled)
         if self.class_id is not None:
@@ -230,7 +230,7 @@ class ByClass(Counting):
         cuts, are_scores = self._cuts(outline), self.from_logits or bool(self.thresholds)
         if reading.kind == ELEMENTS and self._is_binary(outline, settled, are_scores):
             measure = Measure(outcomes.at_thresholds, (cuts, None, False))
-            layout, checks = self.layout._replace(axis=-1), (rules.BINARY_LABELS, cuts.rule)
+            layout, checks = self.layout, (rules.BINARY_LABELS, cuts.rule)
             return Recipe(layout, checks, measure, reading._replace(width=1), lambda xp, x: x[:3])
         count = self.num_classes or (len(self.class_names) if reading.kind == ELEMENTS else 0)
         layout, checks, classes = single_label(

@@ -129,7 +129,7 @@ class CurveMetric(_Arguments):
         if self.class_id is not None:
             return one_class_of(self._layout, outline, settled, self.class_id)
         if not (self.multi_label or self.label_weights):
-            return self._elements, Reading()
+            return self._layout, Reading()
         layout, reading = (
             self._elements,
             by_shape(outline, settled._replace(is_sequence=0), self.axis),
@@ -149,13 +149,11 @@ class CurveMetric(_Arguments):
         softmax = is_softmax(layout, cuts or Cuts((0.5,), self.from_logits))
         pools_columns = layout.pred_rows and self.class_id is None and not self.multi_label
         options = self.class_id, softmax, tuple(self.label_weights if pools_columns else ())
-        checks = [label_rule(layout, outline), cuts.rule if cuts else rules.ANY_SCORES]
+        checks = [label_rule(layout, outline), cuts.rule if cuts else rules.rankable(outline.p)]
         if cuts is not None:
             cuts = cuts if softmax else cuts._replace(score_type=outline.p.type_name)
             measure = Measure(_binned, (cuts, self.multi_label, *options))
             return Recipe(layout, tuple(checks), measure, reading)
-        if outline.p.type_name.endswith("int64"):
-            checks.append(rules.EXACT_INTEGERS)
         share = _as_one_column if pools_columns else None
         return Recipe(layout, tuple(checks), Measure(_listed, options), reading, share)
 

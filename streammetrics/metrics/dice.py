@@ -17,9 +17,8 @@ from streammetrics._engine.recipe import Measure, Recipe
 from streammetrics._formulas import agreement, outcomes
 from streammetrics._formulas.outcomes import Classes
 from streammetrics._formulas.thresholds import Cuts
-from streammetrics._inputs.errors import InputError
 from streammetrics._inputs.outline import Outline
-from streammetrics._inputs.reading import ELEMENTS, Reading, by_shape
+from streammetrics._inputs.reading import ELEMENTS, ROWS, Reading, by_shape
 from streammetrics._inputs.rules import BINARY_LABELS
 from streammetrics._inputs.samples import Samples
 from streammetrics._state.statistics import dense
@@ -33,13 +32,14 @@ def _overlaps(samples: Samples, classes: Classes, images: int, scored: tuple[boo
     """By image and class, the weight of hits, labels and predictions; and each image's size."""
     actual, predicted = classes.of(samples)
     xp, count = samples.xp, len(scored)
-    first = xp.cast(samples.items, actual.dtype) * count
+    items = xp.ids(samples.items, images) * (images > 1)
+    first = xp.cast(items, actual.dtype) * count
     is_kept = None if samples.weights is None else xp.nonzero(samples.weights)
     return (
         samples.table(first + actual, images * count, actual == predicted),
         samples.table(first + actual, images * count),
         samples.table(first + predicted, images * count),
-        samples.changed(samples.y, samples.p, is_kept).table(samples.items, images),
+        samples.changed(samples.y, samples.p, is_kept).table(items, images),
     )
 
 
@@ -103,10 +103,11 @@ class DiceScore(StreamingMetric):
 
     def _recipe(self, outline: Outline, settled: Reading) -> Recipe:
         count = self.num_classes or (len(self.class_names or ()) if outline.p.is_text else 0)
-        reading = by_shape(outline, settled, self.axis, count or 1)
+        known = settled._replace(is_sequence=0) if settled.kind == ROWS else settled
+        reading = by_shape(outline, known, self.axis, count or 1)
         cuts = Cuts((self.threshold,), self.from_logits, outline.p.type_name)
         if is_binary := reading.kind == ELEMENTS and count < 2:
-            layout, classes = self._elements, Classes(None, cuts)
+            layout, classes = self._layout, Classes(None, cuts)
             rules: Any = BINARY_LABELS, cuts.rule
         else:
             found = single_label(
@@ -120,15 +121,16 @@ class DiceScore(StreamingMetric):
         if not self.per_image:
             return Recipe(layout, rules, Measure(outcomes.pair_outcomes, (classes,)), reading)
         positions = layout.fit(outline).positions
-        if not positions:
-            raise InputError(f"per_image needs an axis of images; received shape {outline.p.shape}")
+        # The reading keeps the number of axes of an image, by which a squeezed one is known.
+        images = 1 if len(positions) == settled.is_sequence else positions[0]
+        reading = reading._replace(is_sequence=max(len(positions) - 1, 0))
         scored = (
             (False, True)
             if is_binary
             else tuple(i not in layout.ignored for i in range(reading.width))
         )
         return Recipe(
-            layout, rules, Measure(_overlaps, (classes, positions[0], scored), _by_image), reading
+            layout, rules, Measure(_overlaps, (classes, images, scored), _by_image), reading
         )
 
     @reads_state

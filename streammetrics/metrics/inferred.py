@@ -7,7 +7,7 @@ from typing import Any
 from attrs import field
 
 from streammetrics._config.fields import configured, option
-from streammetrics._config.options import FLAG, Ignored, one_of
+from streammetrics._config.options import FLAG, Ignored, Names, one_of
 from streammetrics._engine.recipe import Recipe
 from streammetrics._inputs.errors import InputError
 from streammetrics._inputs.outline import Outline
@@ -46,6 +46,7 @@ class Inferred(WeightedMean):
     """Whether the collection holds a binary cross-entropy, which also gives `from_logits`."""
     from_logits: bool = False
     ignore_class: Ignored | None = field(default=None, kw_only=True)
+    class_names: Names | None = field(default=None, kw_only=True)
     axis: int = field(default=-1, kw_only=True)
 
     @property
@@ -59,7 +60,9 @@ class Inferred(WeightedMean):
     def _candidate(self, choice: int) -> MeanOfFormula:
         data = CHOICES[choice - 1]
         kind = _CANDIDATES[self.kind][data]
-        options = {"ignore_class": self.ignore_class, "axis": self.axis, "name": self.name}
+        options = {
+            key: getattr(self, key) for key in ("ignore_class", "class_names", "axis", "name")
+        }
         options |= {"from_logits": self.from_logits} if data == "binary" else {}
         return kind(**{key: x for key, x in options.items() if key in kind._checks})  # type: ignore[no-any-return]
 

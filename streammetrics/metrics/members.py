@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import attrs
+import numpy as np
 
 from streammetrics._config.serialization import family_of
 from streammetrics._engine.stateful import Stateful
@@ -46,7 +47,8 @@ def named_members(items: Members) -> dict[str, Stateful]:
         if not all(isinstance(key, str) and key for key in items):
             raise InputError(f"metrics must be keyed by names; received keys {list(items)!r:.200}")
         return dict(zip(map(str, items), _in_agreement(list(items.values())), strict=True))
-    members = _in_agreement([items] if isinstance(items, str) or callable(items) else list(items))
+    is_one = isinstance(items, str) or callable(items) or not isinstance(items, Iterable)
+    members = _in_agreement([items] if is_one else list(items))
     given, named = {member.name for member in members}, {}
     for member in members:
         name, repeat = member.name, 0
@@ -61,7 +63,13 @@ def agreed(members: Iterable[Any], argument: str, default: Any = None) -> Any:
     """The value that all members share which have set that argument."""
     found = [_settings_of(member).get(argument, default) for member in members]
     found = [value for value in found if value not in (default, None)]
-    return found[0] if found and all(value == found[0] for value in found) else default
+    # The order of ignored labels means nothing.
+    forms = (
+        [sorted(np.ravel(np.array(x, object)), key=str) for x in found]
+        if argument == "ignore_class"
+        else found
+    )
+    return found[0] if found and all(form == forms[0] for form in forms) else default
 
 
 def _settings_of(member: Any) -> dict[str, Any]:
@@ -86,7 +94,8 @@ def _has_class_axis(member: Any) -> bool:
 def _in_agreement(items: list[Any]) -> list[Stateful]:
     """A string cannot be given options, so it takes those that the other members agree on."""
     members = [as_member(item) for item in items]
-    options = {"ignore_class": agreed(members, "ignore_class"), "axis": agreed(members, "axis", -1)}
+    options = {key: agreed(members, key) for key in ("ignore_class", "class_names")}
+    options["axis"] = agreed(members, "axis", -1)
     # A binary cross-entropy shows that rows are multi-label, and whether they are logits.
     binary = (
         x for x in members if _formula_of(x) in (binary_crossentropy, binary_focal_crossentropy)

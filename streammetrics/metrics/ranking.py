@@ -20,7 +20,7 @@ from streammetrics._formulas.ranking import Lists
 from streammetrics._inputs.layout import with_score_rows
 from streammetrics._inputs.outline import Outline, length_of
 from streammetrics._inputs.reading import Reading
-from streammetrics._inputs.rules import ANY_SCORES, NOT_NAN, Rule, class_ids
+from streammetrics._inputs.rules import NOT_NAN, Rule, class_ids, rankable
 from streammetrics._inputs.samples import Samples
 from streammetrics.metrics.means import WeightedMean
 
@@ -46,6 +46,7 @@ class _Ranking(WeightedMean):
     _is_rate = True
     _score: ClassVar[Score]
     _is_graded = False
+    _pads_negative = True
     _advice = {
         "binary": "A row is one list: pass scores of shape (lists, items).",
         "ids": "One label per list is the position of that list's relevant item.",
@@ -71,7 +72,7 @@ class _Ranking(WeightedMean):
             labels = class_ids(length_of(outline.p.shape, self.axis))
         undefined = None if math.isnan(self.zero_division) else self.zero_division
         measure = Measure(_mean_score, (type(self)._score, self.k, undefined))
-        return Recipe(layout, (labels, ANY_SCORES), measure)
+        return Recipe(layout, (labels, rankable(outline.p)), measure)
 
     def result(self) -> float:
         return float(

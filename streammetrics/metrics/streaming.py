@@ -6,13 +6,13 @@ from typing import Any, Self
 from numpy.typing import ArrayLike
 
 from streammetrics._backends import active_compiler
-from streammetrics._config.fields import derived
+from streammetrics._config.fields import derived, is_built_in
 from streammetrics._engine import route
 from streammetrics._engine.hosted import compiled_call
 from streammetrics._engine.plan import Members
 from streammetrics._engine.recipe import Recipe, Source
 from streammetrics._inputs.errors import CHANNELS_FIRST, InputError
-from streammetrics._inputs.layout import Layout, ignored_ids, labelled
+from streammetrics._inputs.layout import Fit, Layout, ignored_ids, labelled
 from streammetrics._inputs.outline import Outline, length_of
 from streammetrics._inputs.reading import Reading
 from streammetrics._state import checkpoints
@@ -31,6 +31,8 @@ class StreamingMetric(Metric):
     _size_argument = "num_classes"
     """What states the number of columns ahead of the first batch."""
     _source = Source()
+    _pads_negative = False
+    """Whether a negative label is padding."""
 
     def _state(self) -> Sequence[Variable]:
         """Check the arguments against each other, and make the accumulators.
@@ -71,7 +73,7 @@ class StreamingMetric(Metric):
     @property
     def _is_routed(self) -> bool:
         """Whether a collection may bypass `update_state`."""
-        return not hasattr(type(self).update_state, "__wrapped__")
+        return is_built_in(type(self).update_state)
 
     def _inputs(self, y_true: Input, y_pred: Input, sample_weight: Input = None) -> Any:
         return (y_true, y_pred, sample_weight) if self._is_routed else None
@@ -83,6 +85,7 @@ class StreamingMetric(Metric):
 
     @property
     def _elements(self) -> Layout:
+        """For input that turns out to have no class axis."""
         return self._layout._replace(axis=-1)
 
     def _checked_recipe(self, outline: Outline, settled: Reading) -> Recipe:
@@ -98,6 +101,13 @@ class StreamingMetric(Metric):
             classes = length_of((outline.p if layout.pred_rows else outline.y).shape, layout.axis)
             require_class_names(getattr(self, "class_names", None), classes)
         return recipe
+
+    def _fit(self, outline: Outline) -> Fit | None:
+        """How it would line such a batch up; None if it would refuse that."""
+        try:
+            return self._checked_recipe(outline, self._reading.raw.reading).layout.fit(outline)
+        except InputError:
+            return None
 
     def _has_data(self) -> bool:
         return bool(self._reading.raw.has_data)

@@ -13,6 +13,7 @@ from streammetrics._state.variable import State
 _OURS = frozenset(
     {
         "_was_just_read",
+        "_own_lock",
         "_init_arguments",
         "_cache",
         "_declared",

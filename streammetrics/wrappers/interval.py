@@ -60,7 +60,7 @@ class WithInterval(Wrapper):
                 "an axis; leave Circle out.",
             )
         require_room(PARTS * fixed_bytes(self.metric), f"its {PARTS} partial states")
-        self._parts: Partials = self._track(Partials(self.metric, self.seed, self._ignore_class))
+        self._parts: Partials = self._track(Partials(self.metric, self.seed, self._judge))
         self._rows_seen = self._track(Variable("rows_seen", (), 0, "int64"))
 
     def update_state(self, *args: Any, **kwargs: Any) -> None:

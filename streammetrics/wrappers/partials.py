@@ -11,6 +11,7 @@ from numpy import ndarray
 from streammetrics._engine.stateful import Stateful
 from streammetrics._state.storage import decode_array, encode_array
 from streammetrics._state.transaction import atomically
+from streammetrics.metrics.streaming import StreamingMetric
 from streammetrics.wrappers.parts import Contents, Parts, change
 from streammetrics.wrappers.rows import Rows
 
@@ -37,9 +38,9 @@ class Partials(Parts[_Dealt]):
     empty = _Dealt
     advice = "Use fewer labels."
 
-    def __init__(self, template: Stateful, seed: int, ignore_class: object) -> None:
+    def __init__(self, template: Stateful, seed: int, judge: StreamingMetric | None) -> None:
         super().__init__("parts", template)
-        self.seed, self.ignore_class = seed, ignore_class
+        self.seed, self.judge = seed, judge
 
     def parts(self) -> Iterator[Stateful]:
         yield from super().parts()
@@ -82,7 +83,7 @@ class Partials(Parts[_Dealt]):
         bits = source.advance(first_row).random_raw(rows.length)
         self.deal(rows, ((bits >> 32) * PARTS >> 32).astype(np.uint8), range(PARTS))
         sizes = np.full(3, rows.length)
-        if (totals := rows.totals(self.ignore_class)) is not None:
+        if (totals := rows.totals(self.judge)) is not None:
             sizes = np.array([np.count_nonzero(totals), abs(totals).sum(), (totals**2).sum()])
         change(self.opened(), "sizes", self.contents.sizes + sizes)
 

@@ -8,9 +8,13 @@ import numpy as np
 from numpy import ndarray
 from numpy.ma import MaskedArray
 
+from streammetrics._backends import NUMPY
 from streammetrics._backends.numpy_types import widened
 from streammetrics._inputs.convert import as_numpy
 from streammetrics._inputs.errors import InputError
+from streammetrics._inputs.outline import outline_of
+from streammetrics._inputs.samples import position_weights
+from streammetrics.metrics.streaming import StreamingMetric
 from streammetrics.wrappers.groups import as_column
 
 Shapes = list[tuple[int, ...]]
@@ -113,10 +117,10 @@ class Rows(NamedTuple):
             return None
         return np.broadcast_to((weights != 0).any(tuple(range(1, weights.ndim))), self.length)
 
-    def totals(self, ignore_class: object) -> ndarray | None:
+    def totals(self, judge: StreamingMetric | None) -> ndarray | None:
         """The total weight of each row, less what is masked or ignored. None stands for 1 each."""
         weights = self._weights()
-        for padding in self._padding(ignore_class):
+        for padding in self._padding(judge):
             weights = np.ones(1) if weights is None else weights
             is_padding = np.asarray(padding.all(tuple(range(weights.ndim, padding.ndim))))
             lengths = zip(is_padding.shape, weights.shape, strict=False)
@@ -136,10 +140,16 @@ class Rows(NamedTuple):
         weights: ndarray = np.where(np.ma.getmask(given), 0.0, widened(np.asarray(given)))
         return weights[None] if self.is_squeezed or not weights.ndim else weights
 
-    def _padding(self, ignore_class: Any) -> list[ndarray]:
+    def _padding(self, judge: StreamingMetric | None) -> list[ndarray]:
         masks = [np.ma.getmaskarray(x) for x in self.args if isinstance(x, MaskedArray)]
-        if ignore_class is not None and self.args and isinstance(self.args[0], ndarray):
-            masks.append(np.isin(np.asarray(self.args[0]), ignore_class))
+        if judge is not None and [isinstance(x, ndarray) for x in self.args] == [True, True]:
+            y, p = map(np.asarray, self.args)
+            fit = judge._fit(outline_of(NUMPY, y, p, None))
+            if (
+                fit is not None
+                and (is_kept := position_weights(NUMPY, fit, y, p, None)) is not None
+            ):
+                masks.append(~is_kept)
         return [mask[None] for mask in masks] if self.is_squeezed else masks
 
 

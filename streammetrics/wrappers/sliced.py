@@ -110,7 +110,7 @@ class Sliced(Wrapper):
         keys, codes = factorized(column, rows.are_weighted())
         self._parts.require_few(keys)
         self._parts.deal(rows, codes, keys)
-        totals = np.bincount(codes, rows.totals(self._ignore_class)).tolist()
+        totals = np.bincount(codes, rows.totals(self._judge)).tolist()
         self._parts.add_support(zip(keys, totals, strict=False))
         self._parts.require_room(GROWTH_PER_INPUT_BYTE * rows.nbytes())
 

@@ -1,6 +1,5 @@
 """What the wrappers have in common: they keep their state in clones of one metric."""
 
-import contextlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
@@ -13,7 +12,7 @@ from streammetrics._engine.stateful import Feeding, Scalar, Stateful
 from streammetrics._inputs.errors import InputError
 from streammetrics._inputs.outline import outline_of
 from streammetrics._state.transaction import atomically
-from streammetrics.metrics.members import as_member
+from streammetrics.metrics.members import agreed, as_member
 from streammetrics.metrics.streaming import StreamingMetric
 from streammetrics.wrappers.parts import Parts
 from streammetrics.wrappers.rows import Rows
@@ -42,7 +41,7 @@ class Wrapper(Stateful):
     def __attrs_post_init__(self) -> None:
         self._is_group = self.metric._is_group
         self._takes_values = self.metric._feeding().takes_values
-        self._ignore_class = _agreed_ignore_class(self.metric)
+        self._judge = _judge_of_padding(self.metric)
         self.name = self.name or self.metric.name
         super().__attrs_post_init__()
         self._pass_name_on()
@@ -120,20 +119,20 @@ def _members(metric: Stateful) -> Iterator[Stateful]:
         yield metric
 
 
-def _agreed_ignore_class(metric: Stateful) -> object:
-    found = [x for m in _members(metric) if (x := getattr(m, "ignore_class", None)) is not None]
-    return found[0] if found and all(x == found[0] for x in found) else None
+def _judge_of_padding(metric: Stateful) -> StreamingMetric | None:
+    """A member that takes some labels for padding, if all that ignore any agree on them."""
+    members = [x for x in _members(metric) if isinstance(x, StreamingMetric)]
+    ignored = agreed(members, "ignore_class")
+    found = (x for x in members if x._pads_negative or (ignored is not None and x._layout.ignored))
+    return next(found, None)
 
 
 def _is_one_sample(blank: Stateful, y_true: object, y_pred: object) -> bool:
     """Whether a vector of predictions is read as the classes of one sample, and must stay whole."""
-    if not (isinstance(y_true, np.ndarray) and isinstance(y_pred, np.ndarray) and y_pred.ndim == 1):
+    if not (isinstance(y_true, np.ndarray) and isinstance(y_pred, np.ndarray)):
+        return False
+    if y_pred.ndim != 1 or len(y_pred) < 2:
         return False
     outline = outline_of(NUMPY, y_true, y_pred, None)
-    for member in _members(blank):
-        if isinstance(member, StreamingMetric) and member._is_routed and len(y_pred) > 1:
-            with contextlib.suppress(InputError):
-                recipe = member._checked_recipe(outline, member._reading.raw.reading)
-                if not recipe.layout.fit(outline).positions:
-                    return True
-    return False
+    members = (x for x in _members(blank) if isinstance(x, StreamingMetric) and x._is_routed)
+    return any(fit and not fit.positions for fit in (x._fit(outline) for x in members))

@@ -6,6 +6,7 @@ It sums into scratch space, and only if nothing was declined adds that to its bu
 import functools
 import math
 from collections.abc import Callable, Hashable, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numba
@@ -57,7 +58,7 @@ class Kernel:
         self.offsets |= {(i, x.number): index for index, (i, x) in enumerate(self.lists)}
         self.needs = functools.lru_cache(maxsize=256)(self._needs)
         empty = [[np.empty(0, dtype) for dtype in loop.arrays] for loop in loops]
-        self.idle = [(sum(empty[:i], []), sum(empty[i + 1 :], [])) for i in range(len(loops))]
+        self.idle = [([*chain(*empty[:i])], [*chain(*empty[i + 1 :])]) for i in range(len(loops))]
         """The inputs of the loops before and after each one, for when only that has samples."""
         self.blank = np.zeros(self.size)
         self.blank[[self.offsets[i, x.number] for i, x in effects if x.op == "largest"]] = -math.inf
