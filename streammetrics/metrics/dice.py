@@ -32,7 +32,7 @@ def _overlaps(samples: Samples, classes: Classes, images: int, scored: tuple[boo
     """By image and class, the weight of hits, labels and predictions; and each image's size."""
     actual, predicted = classes.of(samples)
     xp, count = samples.xp, len(scored)
-    items = xp.ids(samples.items, images) * (images > 1)
+    items = xp.ids(samples.items, images) * int(images > 1)
     first = xp.cast(items, actual.dtype) * count
     is_kept = None if samples.weights is None else xp.nonzero(samples.weights)
     return (
