@@ -5,6 +5,7 @@ import threading
 
 import numpy as np
 import pytest
+from sklearn.metrics import roc_auc_score
 from catalog import assert_close, fed
 
 import streammetrics as sm
@@ -152,3 +153,18 @@ def test_a_refused_reset_changes_nothing():
     with pytest.raises(ValueError, match=r"self\.calls"):
         collection.reset_state()
     assert collection["mae"].result() == 2
+
+
+@pytest.mark.parametrize("rows", [30, 3000])
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_mask_that_hides_nothing_joins_with_one_that_does(rows, order):
+    rng = np.random.default_rng(0)
+    y, p = rng.integers(2, size=(2, rows, 3)), rng.random((2, rows, 3))
+    mask = np.stack([np.ones((rows, 3), bool), rng.random((rows, 3)) < 0.7])
+    error, area = sm.MeanSquaredError(multioutput="raw_values"), sm.AUC(multi_label=True)
+    for batch in list(zip(y, p, mask, strict=True))[::order]:
+        error.update_state(*batch)
+        area.update_state(*batch)
+    columns = [(y[..., i][mask[..., i]], p[..., i][mask[..., i]]) for i in range(3)]
+    assert error.result() == pytest.approx([np.mean((a - b) ** 2) for a, b in columns])
+    assert area.per_class() == pytest.approx([roc_auc_score(*column) for column in columns])

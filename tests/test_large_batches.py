@@ -55,8 +55,9 @@ def peak_memory(action):
         tracemalloc.stop()
 
 
+@pytest.mark.parametrize("is_weighted", [False, True])
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])
-def test_language_model_logits_need_under_32_mib(dtype, rng):
+def test_language_model_logits_need_under_32_mib(dtype, is_weighted, rng):
     row = rng.normal(size=50_000).astype(dtype)
     y, logits = rng.integers(50_000, size=(4, 128)), np.broadcast_to(row, (4, 128, 50_000))
     collection = sm.MetricCollection(
@@ -69,7 +70,8 @@ def test_language_model_logits_need_under_32_mib(dtype, rng):
             sm.CalibrationError(from_logits=True),
         ]
     )
-    assert peak_memory(lambda: collection.update_state(y, logits, y % 5)) < 32 * MIB
+    weights = y % 5 if is_weighted else None
+    assert peak_memory(lambda: collection.update_state(y, logits, weights)) < 32 * MIB
 
 
 @pytest.mark.parametrize(
@@ -79,7 +81,8 @@ def test_language_model_logits_need_under_32_mib(dtype, rng):
 )
 def test_a_long_batch_needs_under_32_mib(metric, rng):
     y, p = rng.random(6_000_000) < 0.5, rng.random(6_000_000)
-    assert peak_memory(lambda: metric.clone().update_state(y, p, p)) < 32 * MIB
+    for batch in ((y, p, p), (y, p.astype(np.float32))):
+        assert peak_memory(lambda batch=batch: metric.clone().update_state(*batch)) < 32 * MIB
 
 
 def test_a_small_batch_does_not_copy_a_large_state():

@@ -96,7 +96,7 @@ class Backend:
                 setattr(self, name, getattr(lib, name))
 
     def remembering(self) -> Self:
-        """For one block that several metrics measure, which may ask for the same again."""
+        """For one block, whose rules and measures may ask for the same again."""
         return self
 
     # Where values are, and how they move.

@@ -17,7 +17,7 @@ from streammetrics._backends.base import Array, Backend, Bounds, Cells, DType, G
 from streammetrics._backends.numpy_sums import SHORT
 from streammetrics._backends.numpy_types import BFLOAT16, PLAIN_TYPES, rounded, widened
 
-SHORT_ROW, MANY_ROWS = 64, 256
+SHORT_ROW, LONG_ROW, MANY_ROWS = 64, 512, 256
 # Within this of 0, a logit's exponential is far from both ends of float32.
 _MODERATE_LOGIT = 40
 _UNSIGNED = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
@@ -128,6 +128,9 @@ class NumPy(Backend):
     def positions(self, count: int, like: ndarray) -> ndarray:
         return _multiples(count, 1)[(None,) * (like.ndim - 1)]
 
+    def spread(self, x: Array, like: ndarray) -> Array:
+        return x if np.shape(x) == like.shape else np.broadcast_to(x, like.shape)
+
     def clip(self, x: Array, low: float, high: float | None = None) -> Array:
         if high is None:
             return np.maximum(x, low)
@@ -196,6 +199,12 @@ class NumPy(Backend):
             self._best[id(x)] = x, self._argmax(x)  # Holding `x` keeps its id from being reused.
         return self._best[id(x)][1]
 
+    def _top(self, x: ndarray) -> Any:
+        """The largest entry. On long rows, one pass serves the check and most measures."""
+        if self._best is None or x.ndim != 2 or x.shape[1] < LONG_ROW:
+            return _largest(x)
+        return _largest(self.pick(x, self.row_argmax(x)))
+
     def _argmax(self, x: ndarray) -> Array:
         if not (x.flags.fnc and x.shape[-1] < SHORT_ROW):
             return x.argmax(-1)
@@ -258,7 +267,7 @@ class NumPy(Backend):
 
     def surprise_at(self, logits: ndarray, ids: ndarray) -> Array:
         own = self.pick(logits, ids)
-        if _largest(logits) < _MODERATE_LOGIT > _largest(-own):
+        if self._top(logits) < _MODERATE_LOGIT > _largest(-own):
             # Finding and subtracting each row's maximum would double the cost.
             others = self.sum_of_others(np.exp(logits), ids)
             return np.log1p(others / np.exp(own))
@@ -272,7 +281,7 @@ class NumPy(Backend):
         if not x.size:
             return True
         if low == -math.inf:
-            passes = _largest(x) <= high
+            passes = self._top(x) <= high
         else:
             passes = low <= 0 and _is_from_zero_to(x, high)
             passes = passes or low <= x.min() <= _largest(x) <= high
@@ -281,13 +290,13 @@ class NumPy(Backend):
         return bool(super().within(x, bounds, weights))
 
     def counted(self, arrays: list[ndarray], weights: ndarray) -> tuple[list[Any], ndarray | None]:
-        is_mask = weights.dtype.kind == "b"
+        # Whether weights remain must not depend on values, since batches' statistics are joined.
+        is_mask = weights.dtype.kind == "b" and weights.ndim == 1
         if np.count_nonzero(is_kept := weights.astype(bool, copy=False)) < weights.size:
             kept = np.flatnonzero(is_kept if weights.ndim == 1 else is_kept.any(-1))
             if len(kept) < len(weights):
                 arrays = [x.T.take(kept, 1).T if x.flags.fnc else x.take(kept, 0) for x in arrays]
                 weights = weights.take(kept, 0)
-            is_mask = is_mask and weights.ndim == 1
         return arrays, None if is_mask else weights.astype(float, copy=False)
 
     def total(self, x: ndarray, weights: ndarray | None, factor: ndarray | None = None) -> Any:

@@ -13,6 +13,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from streammetrics._backends import NUMPY, Array, Backend, Shape
+from streammetrics._backends.numpy import SHORT_ROW
+from streammetrics._inputs.layout import Fit
+from streammetrics._inputs.outline import Outline
 
 T = TypeVar("T")
 Index = tuple[Any, ...]
@@ -22,7 +25,18 @@ MAX_THREADS = 4
 WAVE = 4
 
 
-def cut(shape: Shape, samples: int) -> list[Index]:
+def on_host(fit: Fit, outline: Outline) -> list[Index]:
+    """Threads gain more from longer blocks, which fit where no input is copied or wide."""
+    is_light = outline.p.type_name in ("float32", "int32", "int64") and fit.is_plain(outline)
+    is_light &= outline.weights is None and not fit.layout.ignored and not 1 < fit.width < SHORT_ROW
+    return of_at_most(NUMPY.block_elements * (2 if is_light else 1), fit)
+
+
+def of_at_most(elements: int, fit: Fit) -> list[Index]:
+    return _cut(fit.positions, max(elements // max(fit.width, 2), 1))
+
+
+def _cut(shape: Shape, samples: int) -> list[Index]:
     """Indices that split `shape` into even parts of at most `samples` positions.
 
     The parts depend on nothing else, so the number of threads cannot change a result.

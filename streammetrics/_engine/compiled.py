@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from numpy import ndarray
 
 from streammetrics._backends import NUMPY
+from streammetrics._backends.loops.graph import UNROLLED
 from streammetrics._backends.loops.kernel import Kernel, kernel_for
 from streammetrics._backends.loops.primitives import Loop
 from streammetrics._engine.piles import Pile
@@ -52,9 +53,10 @@ def _traced(outlines: tuple[_Outline, ...]) -> tuple[Kernel, list[Statistic]]:
 class Fused:
     """The loop of one plan."""
 
-    block_elements = 1 << 20
-
     def __init__(self, plan: Plan, inputs: Sequence[Any]) -> None:
+        # Short rows cost more for each entry, so a second thread pays sooner.
+        has_short_rows = any(1 < part.fit.width <= UNROLLED for part in plan.parts)
+        self.block_elements = 1 << (19 if has_short_rows else 20)
         outlines = []
         for part in plan.parts:
             arrays = part.arranged(NUMPY, inputs)

@@ -282,10 +282,7 @@ class Evaluation:
         if outline.y.shape == outline.p.shape == (0,):  # No sample, whatever the layout.
             bound = bound._replace(layout=Layout())
         self.xp, self.bound, self.fit = batch.xp, bound, bound.layout.fit(outline)
-        self.places: list[blocks.Index] = [(...,)]
-        if batch.xp is NUMPY:
-            samples = max(NUMPY.block_elements // max(self.fit.width, 2), 1)
-            self.places = blocks.cut(self.fit.positions, samples)
+        self.places = blocks.on_host(self.fit, outline) if batch.xp is NUMPY else [(...,)]
         least_axes = 1 if reduces_vectors else 2
         self.averages_last_axis = (
             formula.averages_last_axis and len(self.fit.positions) >= least_axes

@@ -15,7 +15,7 @@ from streammetrics._state.statistics import Statistic
 
 T = TypeVar("T")
 
-_TINY = 1 << 12
+_TINY = 1 << 11
 _MOST_BATCHES = 256
 _MOST_VALUES = 1 << 15
 _MOST_VALUES_ON_DEVICE = 1 << 22
@@ -38,7 +38,7 @@ def measured_on_device(xp: Backend, plan: Plan, inputs: Sequence[Any]) -> list[l
         arrays = part.arranged(xp, inputs)
         blocks = [
             part.measure(xp, part.flat(xp, [x if x is None else x[index] for x in arrays]))
-            for index in part.places(xp.block_elements)
+            for index in part.places(xp)
         ]
         found.append(blocks)
     return found
@@ -81,7 +81,8 @@ class CopyPile(Pile):
 
     @staticmethod
     def suits(plan: Plan) -> bool:
-        return all(part.size * part.fit.width <= _TINY for part in plan.parts)
+        """A copy pays for itself sooner if it saves the calls of several measures."""
+        return all(x.size * x.fit.width <= _TINY * min(len(x.measures), 2) for x in plan.parts)
 
     def _measured(self, inputs: Sequence[Any]) -> Any:
         copies = []

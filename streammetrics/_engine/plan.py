@@ -40,7 +40,8 @@ class Part:
 
     def __init__(self, source: Source, fit: Fit, outline: Outline, weigher: Weigher | None) -> None:
         self.source, self.fit, self.layout, self.weigher = source, fit, fit.layout, weigher
-        self.size = math.prod(fit.positions)
+        self.size, self.outline = math.prod(fit.positions), outline
+        self.is_large = self.size * fit.width > 1 << 17
         self.is_plain = fit.is_plain(outline)
         axes = [len(form.shape) for form in outline if form is not None]
         self.is_flat = (
@@ -94,8 +95,11 @@ class Part:
             None if items is None else xp.flat(items, False),
         ]
 
-    def places(self, block_elements: int) -> list[blocks.Index]:
-        return blocks.cut(self.fit.positions, max(block_elements // max(self.fit.width, 2), 1))
+    def places(self, runner: Any) -> list[blocks.Index]:
+        """The blocks for a backend, or for a compiled loop."""
+        if runner is NUMPY:
+            return blocks.on_host(self.fit, self.outline)
+        return blocks.of_at_most(runner.block_elements, self.fit)
 
     def whole(self, inputs: Sequence[Any]) -> list[Array]:
         """As `arranged` for NumPy, but only in the right order, and not in the right shape."""
@@ -121,7 +125,7 @@ class Part:
         )
         if not samples.size:
             return None
-        if len(self.measures) > 1 and self.layout.pred_rows:
+        if self.layout.pred_rows and (len(self.measures) > 1 or self.is_large):
             samples.xp = xp.remembering()
         found = [() if is_checked else samples.check(self.rules), samples.count()]
         for function, options, _ in self.measures:
@@ -161,7 +165,7 @@ class Plan:
                 self._route(index, metric, source, inputs)
             except InputError as error:
                 raise metric._blame(error) from None
-        self.is_small = all(len(part.places(xp.block_elements)) == 1 for part in self.parts)
+        self.is_small = all(len(part.places(xp)) == 1 for part in self.parts)
 
     def _route(self, index: int, metric: Streaming, source: Source, inputs: Sequence[Any]) -> None:
         xp, weigher = self.xp, None

@@ -129,7 +129,7 @@ def _plan(
             from streammetrics._engine import compiled
 
             plan.loop = compiled.Fused(plan, inputs)
-            plan.is_small = all(len(x.places(plan.loop.block_elements)) == 1 for x in plan.parts)
+            plan.is_small = all(len(x.places(plan.loop)) == 1 for x in plan.parts)
         if xp is NUMPY:
             plan.is_small &= not any(part.needs_items for part in plan.parts)
         else:
@@ -197,7 +197,7 @@ def _block_statistics(plan: Plan, part: Part, members: Members, inputs: Sequence
             plan, part, members, inputs, [x if x is None else x[index] for x in arrays]
         )
 
-    return each_block(NUMPY, measure, part.places((plan.loop or NUMPY).block_elements))
+    return each_block(NUMPY, measure, part.places(plan.loop or NUMPY))
 
 
 def _measured(

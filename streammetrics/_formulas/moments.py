@@ -80,8 +80,8 @@ class Moments(NamedTuple):
         """About the centre of the heaviest, on the host."""
         if len(parts) == 1:
             return parts[0]
-        by_field = zip(*(np.broadcast_arrays(*part) for part in parts), strict=True)
-        stacked = Moments(*map(np.array, by_field))
+        by_field = (np.reshape(field, (len(parts), -1)) for field in zip(*parts, strict=True))
+        stacked = Moments(*np.broadcast_arrays(*by_field))
         heaviest = abs(stacked.weight).argmax(0)[None]
         centres = [np.take_along_axis(x, heaviest, 0)[0] for x in stacked[1:3]]
         gains = stacked.shift(stacked.x_centre - centres[0], stacked.y_centre - centres[1])
