@@ -130,7 +130,7 @@ def caller(subject, batch, form):
     if has_state or form not in ("JAX", "jit"):
         return repeating(call, batches)
     step = jax.jit(call) if form == "jit" else call
-    return repeating(lambda *x: step(*x).block_until_ready(), batches)
+    return repeating(lambda *x: jax.block_until_ready(step(*x)), batches)
 
 
 def timed(name, make, elements, failures):

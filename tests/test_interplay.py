@@ -5,8 +5,8 @@ import threading
 
 import numpy as np
 import pytest
-from sklearn.metrics import roc_auc_score
 from catalog import assert_close, fed
+from sklearn.metrics import roc_auc_score
 
 import streammetrics as sm
 

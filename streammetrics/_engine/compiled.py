@@ -3,6 +3,7 @@
 import functools
 from collections import Counter
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 from numpy import ndarray
@@ -22,6 +23,7 @@ from streammetrics._state.statistics import Statistic
 
 _MOST_BATCHES = 1 << 12
 _MOST_LISTED_VALUES = 1 << 16
+_MOST_SORTED = 32
 
 
 class _Outline(NamedTuple):
@@ -67,6 +69,9 @@ class Fused:
         self.parts = plan.parts
         self.kernel, self.targets = _traced(tuple(outlines))
         self.shapes = tuple((part.size, part.fit.width) for part in plan.parts)
+        sorts = (x for x in chain(*self.kernel.rows) if x.detail == "top_ids")
+        self.sorts_many = any((x.width or 0) > _MOST_SORTED for x in sorts)
+        """Then NumPy's vectorised sort beats the loop's heap by more than fusing saves."""
         self.direct = None
         """Where the loop's arrays stand among the inputs, if they need no arranging."""
         if all(part.is_plain and part.weigher is None for part in plan.parts):

@@ -128,8 +128,9 @@ def _plan(
         if owner._is_compiled and xp is NUMPY and plan.parts:
             from streammetrics._engine import compiled
 
-            plan.loop = compiled.Fused(plan, inputs)
-            plan.is_small = all(len(x.places(plan.loop)) == 1 for x in plan.parts)
+            if not (fused := compiled.Fused(plan, inputs)).sorts_many:
+                plan.loop = fused
+                plan.is_small = all(len(x.places(fused)) == 1 for x in plan.parts)
         if xp is NUMPY:
             plan.is_small &= not any(part.needs_items for part in plan.parts)
         else:

@@ -240,6 +240,18 @@ def circle_terms(
     return Terms(values, weights, has_pairs)
 
 
+_ctc_by_backend: dict[Backend, Callable[[Array, Array], Array]] = {}
+
+
+def _ctc_for(xp: Backend) -> Callable[[Array, Array], Array]:
+    """Eager JAX would compile the recursion of a new function at every call."""
+
+    def compute(y: Array, p: Array) -> Array:
+        return ctc.ctc(xp, xp.ids(y, p.shape[2]), p)
+
+    return compute if xp.is_compiling() else _ctc_by_backend.setdefault(xp, xp.staged(compute))
+
+
 def ctc_terms(batch: Batch) -> Terms:
     xp = batch.xp
     labels, logits = _numbers(xp, batch.y, "y_true"), _floats(batch, batch.p, "y_pred")
@@ -256,5 +268,5 @@ def ctc_terms(batch: Batch) -> Terms:
     rules = class_ids(p[2])._replace(fix="Pad the labels with 0, the blank class."), _BLANKS_LAST
     with _locating(xp, labels, logits, weights):
         arrays = labels, logits, weights, is_real
-        values = guarded(xp, lambda y, p: ctc.ctc(xp, xp.ids(y, p.shape[2]), p), rules, arrays, 1)
+        values = guarded(xp, _ctc_for(xp), rules, arrays, 1)
     return Terms(values, weights, is_real)

@@ -48,4 +48,4 @@ def poisson(xp: Backend, y: Array, p: Array) -> Array:
 @formula("elements")
 def pinball(xp: Backend, y: Array, p: Array, quantile: float = 0.5) -> Array:
     error = y - p
-    return xp.where(error < 0, (quantile - 1) * error, quantile * error)
+    return xp.maximum((quantile - 1) * error, quantile * error)
