@@ -21,10 +21,10 @@ def _polynomial(x: Node, coefficients: Sequence[float]) -> Node:
 
 
 def _split_exp(x: Node) -> tuple[Node, Node]:
-    """2^k and e^r - 1, where x = k ln 2 + r."""
+    """2^k and e^r - 1, where x = k ln 2 + r. Meaningless where e^x underflows."""
     info = np.finfo(x.dtype)
-    low, high = info.minexp * math.log(2), info.maxexp * math.log(2)
-    x = where(x > high, high, where(x < low, low, x))
+    high = info.maxexp * math.log(2)
+    x = where(x > high, high, x)
     # Adding this leaves the nearest integer, plus the exponent's bias, in the lowest bits.
     magic = 1.5 * 2.0**info.nmant + (info.maxexp - 1)
     shifted = x * (1 / math.log(2)) + magic
@@ -42,7 +42,7 @@ def exp(x: Node) -> Node:
 
 def expm1(x: Node) -> Node:
     scale, rest = _split_exp(x)
-    return scale * rest + (scale - 1)
+    return where(x < np.finfo(x.dtype).minexp * math.log(2), -1.0, scale * rest + (scale - 1))
 
 
 def _log(x: Node, less_one: Node | None) -> Node:

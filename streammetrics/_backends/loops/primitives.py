@@ -149,6 +149,11 @@ class Loop(Backend):
         places = where(x == self.row_max(x)[..., None], self.columns(x), (1 << 31) - 1)
         return self._reduced("<", places)
 
+    def shifted(self, logits: Node) -> Node:
+        top = self.row_max(logits)
+        self._decline_if(top == math.inf)
+        return logits - top[..., None]
+
     def row_cumsum(self, x: Node) -> Node:
         return self._of_row("cumsum", x, x.dtype)
 
