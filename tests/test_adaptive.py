@@ -19,7 +19,7 @@ from streammetrics._formulas.curves import Bins, roc_area, roc_error_bound
 from streammetrics._formulas.quantiles import quantile
 from streammetrics._formulas.sketch import EMPTY_TABLE, with_rows
 from streammetrics._state.sketch import Rows, Sketch
-from streammetrics._state.transaction import Transaction
+from streammetrics._state.transaction import atomically
 
 MIB = 1 << 20
 # Each takes informative logits, and a uniform number that ascends with the row.
@@ -305,9 +305,7 @@ def test_a_sketch_of_twenty_single_rows_is_small(rng):
 def test_rows_that_were_rolled_back_are_gone(size, rng):
     values = rng.random(size)
     sketch = sketch_of(values[:100])
-    with Transaction() as transaction:
-        sketch.add(Rows(values + 1, None, None))
-        transaction.roll_back()
+    atomically(lambda: sketch.add(Rows(values + 1, None, None)), is_kept=False)
     sketch.add(Rows(values[:100] + 2, None, None))
     assert_close(sketch.tables()[0].scores, np.sort([*values[:100], *values[:100] + 2]))
 
