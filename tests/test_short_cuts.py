@@ -51,7 +51,8 @@ def test_logits_far_from_zero(shape, offset, routed, rng):
 @pytest.mark.parametrize("rows", [3, 5000, 1_200_000])
 def test_squares_beyond_float32(rows, routed):
     y, p = np.zeros(rows, np.float32), np.full(rows, 2.0**80, np.float32)
-    assert_close(routed(sm.RootMeanSquaredError())(y, p), 2.0**80)
+    for weights in (None, np.full(rows, 0.5)):
+        assert_close(routed(sm.RootMeanSquaredError())(y, p, weights), 2.0**80)
 
 
 @pytest.mark.parametrize("rows", [2, 5000])
