@@ -49,7 +49,7 @@ def average_precision(ranked, k, length):
 
 @_over_lists
 def precision(ranked, k, length):
-    return divide((ranked[:, :k] >= 1).sum(-1), length.clip(max=k))
+    return divide((ranked[:, :k] >= 1).sum(-1), length.clip(0, k))
 
 
 @_over_lists
