@@ -94,3 +94,20 @@ def test_a_sharded_stream_overflows_the_buffer_of_the_default_auc():
             print(metric.stateless_result(values) - roc_auc_score(y.ravel(), p.ravel()))
     """
     assert_close(np.array(output_of(program, **FOUR_DEVICES).split(), float), [0, 0])
+
+
+def test_a_sharded_batch_reaches_its_few_cells_of_a_large_table():
+    program = """
+        import jax
+        from jax.sharding import AxisType, NamedSharding, PartitionSpec
+
+        y, p = np.array([[0, 0, 5, 199, 0, 5, 5, 0], [0, 0, 5, 199, 0, 0, 5, 0]])
+        for kind in (AxisType.Explicit, AxisType.Auto):
+            rows = NamedSharding(jax.make_mesh((4,), ("rows",), (kind,)), PartitionSpec("rows"))
+            metric = sm.ConfusionMatrix(200)
+            step = jax.jit(metric.stateless_update_state)
+            values = step(metric.stateless_reset_state(), *jax.device_put((y, p), rows))
+            table = metric.stateless_result(values)
+            print(*table[table != 0])
+    """
+    assert_close(np.array(output_of(program, **FOUR_DEVICES).split(), float), [4, 1, 2, 1] * 2)

@@ -209,6 +209,57 @@ class TestCollections:
         assert found == {"kind_accuracy": 0.5, "size_mae": 2}
 
 
+class TestFewSamplesForALargeTable:
+    """A step then touches only their cells."""
+
+    @pytest.fixture
+    def ids(self, rng):
+        return rng.choice([0, 1, 198, 199], (2, 4, 24))
+
+    @pytest.mark.parametrize("is_weighted", [False, True])
+    def test_repeated_cells_between_other_members(self, ids, is_weighted, rng):
+        (y, p), weights = ids, rng.integers(4, size=ids[0].shape) / 8 if is_weighted else None
+        members = [sm.Accuracy(), sm.ConfusionMatrix(200), sm.MeanIoU(200), "mae"]
+        val = sm.MetricCollection(members)
+        found = list(val.stateless_result(scanned(val, y, p, weights)).values())
+        flat, options = (y.ravel(), p.ravel()), {"sample_weight": weights}
+        if is_weighted:
+            options["sample_weight"] = weights.ravel()
+        expected = [
+            sklearn.accuracy_score(*flat, **options),
+            sklearn.confusion_matrix(*flat, labels=range(200), **options),
+            sklearn.jaccard_score(*flat, average="macro", **options),
+            sklearn.mean_absolute_error(*flat, **options),
+        ]
+        for ours, theirs in zip(found, expected, strict=True):
+            assert_close(ours, theirs, 1e-6)
+
+    def test_a_wild_label_leaves_its_batch_out(self, ids):
+        metric, (y, p) = sm.ConfusionMatrix(200), ids
+        y[0, :2] = -5, 10**6
+        values = scanned(metric, y, p)
+        with pytest.raises(ValueError, match="1 batch was"):
+            metric.stateless_result(values)
+        expected = sklearn.confusion_matrix(y[1:].ravel(), p[1:].ravel(), labels=range(200))
+        assert_close(metric.stateless_result(values), expected)
+
+    def test_counts_stay_exact_past_2_to_the_24(self):
+        metric, ones = sm.ConfusionMatrix(200), np.ones(3, int)
+        values = stepped(metric, [(ones, ones, ones * 2.0**24), *[(ones, ones, ones * 1.0)] * 5])
+        assert metric.stateless_result(values)[1, 1] == 3 * (2**24 + 5)
+
+    def test_a_size_that_the_rows_tell(self, ids):
+        metric, (y, p) = sm.F1Score("macro"), ids
+        scores = (p[..., None] == np.arange(20_000)).astype(np.float32)
+        found = metric.stateless_result(stepped(metric, zip(y, scores, strict=True)))
+        assert_close(found, sklearn.f1_score(y.ravel(), p.ravel(), average="macro"), 1e-6)
+
+    def test_a_measure_that_needs_the_whole_table(self):
+        metric = sm.DiceScore(10_000, per_image=True)
+        values = stepped(metric, [(np.array([[0, 0], [9_999, 5]]), np.array([[0, 0], [9_999, 6]]))])
+        assert_close(metric.stateless_result(values), (1 + 1 / 3) / 2, 1e-6)
+
+
 class TestPrecision:
     def test_counts_stay_exact_past_2_to_the_24(self):
         metric, one = sm.TruePositives(), np.ones(1)

@@ -17,6 +17,7 @@ from streammetrics._backends.base import (
     Array,
     Backend,
     Bounds,
+    Cells,
     Compiler,
     DType,
     Unreadable,
@@ -222,7 +223,13 @@ class Jax(Backend):
         return x
 
     def is_worth_building(self, size: int, samples: int) -> bool:
-        return True
+        return size <= max(128 * samples, 1 << 14)  # Cells need a sort, at which XLA is slow.
+
+    def cell_totals(self, cells: Cells) -> Array:
+        """For each of the flat cells, the sum of all that share its place."""
+        places = cells.places.ravel()
+        group = jnp.searchsorted(jnp.sort(places), places).reshape(cells.places.shape)
+        return self.scatter_add(group, cells.amounts, places.size)[group.ravel()]
 
     def scatter_add(self, places: Array, amounts: Array | None, size: int) -> Array:
         places, amounts = self.cells(places, amounts)

@@ -32,6 +32,8 @@ class _Change(NamedTuple):
 
     amounts: Array
     is_replaced: bool | ndarray = False
+    cells: Array | None = None
+    """Which entries of a large table, if not all. A cell that repeats has one amount throughout."""
 
 
 def updated(
@@ -72,10 +74,11 @@ class _Step:
             self._assign(members[index][0], own, recipe.reading, count)
 
     def _assign(self, metric: Any, amounts: Statistic, reading: Reading, count: Array) -> None:
-        if any(isinstance(amount, Cells) for amount in amounts):
-            problem = "under jax.jit, the shapes alone must tell how many classes there are"
-            raise metric._blame(InputError(problem, "Pass num_classes."))
-        self.amounts |= zip(map(id, metric._accumulators), amounts, strict=True)
+        for variable, amount in zip(metric._accumulators, amounts, strict=True):
+            if isinstance(amount, Cells) and packing.is_open(variable) and not reading.width:
+                problem = "under jax.jit, the shapes alone must tell how many classes there are"
+                raise metric._blame(InputError(problem, "Pass num_classes."))
+            self.amounts[id(variable)] = amount
         self.amounts[id(metric._reading)] = reading, count
         self.readings[id(metric)] = reading
 
@@ -115,8 +118,7 @@ class _Step:
         header = xp.stack([left_out + ~is_accepted, code, xp.where(is_accepted, since + 1, 0)])
         shapes = [variable.shape for variable in sums.variables]
         changes = [_Change(header, True), *self._changes(sums.variables, shapes, value[:, HEADER:])]
-        is_taken = is_accepted | (np.arange(value.shape[1])[None] < HEADER)
-        return xp.where(is_taken, self._added(value, changes), value)
+        return self._changed(value, [(HEADER,), *shapes], changes, is_accepted, HEADER)
 
     def _next_columns(self, slot: Open, value: Array, is_accepted: Array) -> Array:
         known, width = value.shape[1] // slot.per_column, self.readings[id(slot.owner)].width or 1
@@ -125,7 +127,7 @@ class _Step:
             value = _widened(slot.variables, value, width)
         shapes = [shape_for(variable, width) for variable in slot.variables]
         changes = list(self._changes(slot.variables, shapes, value))
-        return xp.where(is_accepted, self._added(value, changes), value)
+        return self._changed(value, shapes, changes, is_accepted)
 
     def _next_words(self, slot: Sketched, words: Array, is_accepted: Array) -> Array:
         scores, labels, weights = self.amounts[id(slot.sketch)]
@@ -156,8 +158,33 @@ class _Step:
         for variable, (high, low) in zip(variables, _split(value, shapes), strict=True):
             if (amount := self.amounts.get(id(variable))) is None:
                 yield _Change(xp.zeros_like(high))
+            elif isinstance(amount, Cells):
+                yield _Change(xp.cell_totals(amount), cells=xp.ids(amount.places, high.size))
             else:
                 yield _Change(variable.step(xp, high, low, amount), variable.is_replaced())
+
+    def _changed(
+        self,
+        value: Array,
+        shapes: Sequence[Shape],
+        changes: Sequence[_Change],
+        is_accepted: Array,
+        always: int = 0,
+    ) -> Array:
+        """The first `always` entries change even if the batch is left out."""
+
+        def advanced(old: Array) -> Array:
+            is_taken = is_accepted | (np.arange(old.shape[1])[None] < always)
+            return xp.where(is_taken, self._added(old, changes), old)
+
+        if all(change.cells is None for change in changes):
+            return advanced(value)
+        pieces, start = [], 0
+        for size, (_, _, cells) in zip(map(math.prod, shapes), changes, strict=True):
+            pieces.append(start + (np.arange(size) if cells is None else cells.ravel()))
+            start += size
+        entries = value.at[:, xp.concat(pieces, 0)]
+        return entries.set(advanced(entries.get()))
 
     def _added(self, value: Array, changes: Sequence[_Change]) -> Array:
         def joined(arrays: Iterator[Array]) -> Array:
@@ -168,7 +195,7 @@ class _Step:
         if self.is_huge:
             error += joined(_rounded_off(change.amounts, value) for change in changes)
         high, low = _two_sum(high, value[1] + error)
-        masks = [np.broadcast_to(is_replaced, x.shape).ravel() for x, is_replaced in changes]
+        masks = [np.broadcast_to(is_replaced, x.shape).ravel() for x, is_replaced, _ in changes]
         pick = functools.partial(xp.where, np.concatenate(masks))
         return xp.stack([pick(new, high), pick(0, low)])
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from streammetrics._backends.base import Cells
+from streammetrics._backends.base import Backend, Cells
 from streammetrics._formulas.moments import Moments
 from streammetrics._state.accumulators import Largest
 from streammetrics._state.sketch import Rows
@@ -37,12 +37,9 @@ def concatenated(arrays: Sequence[Any]) -> Any:
     return None if arrays[0] is None else np.concatenate(arrays)
 
 
-def dense(table: Statistic, size: int) -> Any:
+def dense(xp: Backend, table: Statistic, size: int) -> Any:
     """A table as an array, if it came as cells."""
-    if not isinstance(table, Cells):
-        return table
-    places, amounts = (None if x is None else x.ravel() for x in table)
-    return np.bincount(places, amounts, size)  # type: ignore[arg-type]
+    return xp.scatter_add(table.places, table.amounts, size) if isinstance(table, Cells) else table
 
 
 def leaves(statistic: Statistic) -> Iterator[Any]:

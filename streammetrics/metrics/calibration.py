@@ -118,7 +118,7 @@ class CalibrationError(_OfProbabilities):
         measure, size = Measure(_reliability, (self.num_bins, self.from_logits)), self.num_bins
 
         def share(xp: Backend, tables: Any) -> tuple[Array]:
-            return (xp.stack([xp.wide(dense(table, size)) for table in tables]),)
+            return (xp.stack([xp.wide(dense(xp, table, size)) for table in tables]),)
 
         return Recipe(layout, (*labels, scores), measure, reading, share)
 

@@ -179,7 +179,7 @@ class ByThreshold(Counting):
         places = np.searchsorted(cuts.thresholds, self.thresholds)
 
         def share(xp: Backend, table: Any) -> Any:
-            table = dense(table, 2 * len(cuts.thresholds) + 2).reshape(-1, 2)
+            table = dense(xp, table, 2 * len(cuts.thresholds) + 2).reshape(-1, 2)
             below, above = table.cumsum(0)[places], table[::-1].cumsum(0)[-2 - places]
             return (above[:, 1], above[:, 0], below[:, 1], below[:, 0])[chosen]
 

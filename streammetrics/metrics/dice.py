@@ -48,9 +48,9 @@ def _by_image(
 ) -> Any:
     """The total and weight of the images' scores, and the same for each class."""
     hits, actual, predicted = (
-        xp.wide(dense(x, images * len(scored))).reshape(images, -1) for x in found[:3]
+        xp.wide(dense(xp, x, images * len(scored))).reshape(images, -1) for x in found[:3]
     )
-    weights = xp.ratio(actual.sum(1), xp.wide(dense(found[3], images)))
+    weights = xp.ratio(actual.sum(1), xp.wide(dense(xp, found[3], images)))
     is_present = (actual + predicted != 0) & np.array([scored])
     scores = xp.where(is_present, xp.ratio(2 * hits, actual + predicted), 0.0)
     means, shown = (
