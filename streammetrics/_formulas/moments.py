@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy import ndarray
 
 from streammetrics._backends import NUMPY, Array, Backend
 from streammetrics._inputs.samples import Samples
@@ -76,14 +77,18 @@ class Moments(NamedTuple):
         return Moments(other.weight, *centres, *gains)
 
     @staticmethod
+    def stacked(parts: Sequence["Moments"]) -> ndarray:
+        """Of parts that were measured alike, an array of shape (8, parts, columns)."""
+        found = np.empty((8, len(parts), np.size(parts[0].x)))
+        for index, field in enumerate(zip(*parts, strict=True)):
+            found[index] = np.array(field).reshape(len(parts), -1)
+        return found
+
+    @staticmethod
     def joined(parts: Sequence["Moments"]) -> "Moments":
         """About the centre of the heaviest, on the host."""
-        if len(parts) == 1:
-            return parts[0]
-        by_field = (np.reshape(field, (len(parts), -1)) for field in zip(*parts, strict=True))
-        stacked = Moments(*np.broadcast_arrays(*by_field))
-        heaviest = abs(stacked.weight).argmax(0)[None]
-        centres = [np.take_along_axis(x, heaviest, 0)[0] for x in stacked[1:3]]
-        gains = stacked.shift(stacked.x_centre - centres[0], stacked.y_centre - centres[1])
-        sums = [(old + gain).sum(0) for old, gain in zip(stacked[3:], gains[3:], strict=True)]
-        return Moments(stacked.weight.sum(0), *centres, *sums)
+        stacked = Moments.stacked(parts)
+        centres = stacked[1:3, abs(stacked[0]).argmax(0), np.arange(stacked.shape[2])]
+        stacked[3:] += Moments(*stacked).shift(*(stacked[1:3] - centres[:, None]))[3:]
+        sums = stacked.sum(1)
+        return Moments(sums[0], *centres, *sums[3:])

@@ -66,7 +66,7 @@ class RunningMoments(Variable):
     def value(self) -> ndarray:
         if self.raw is None:
             return np.zeros(self.shape)
-        return np.array(np.broadcast_arrays(*self.raw), float).reshape(self.shape)
+        return Moments.stacked([self.raw]).reshape(self.shape)
 
     def assign(self, value: Any) -> Self:
         array = np.array(value, float).reshape(8, -1)
@@ -85,7 +85,7 @@ class RunningMoments(Variable):
         return xp.stack(Moments(*high).step(xp, amount, (low[1], low[2])))
 
     def _combine(self, mine: Moments | None, theirs: Moments) -> Moments:
-        theirs = Moments(*np.array(np.broadcast_arrays(*theirs), float).reshape(8, -1))
+        theirs = Moments(*Moments.stacked([theirs])[:, 0])
         if mine is None:
             return theirs
         require_same_width(np.size(mine.x), np.size(theirs.x))
