@@ -16,4 +16,5 @@ def output_of(program, **environment):
     )
     assert done.returncode == 0, done.stderr
     assert "Traceback" not in done.stderr, done.stderr
+    assert "remark:" not in done.stderr, done.stderr  # From LLVM, past Python's streams.
     return done.stdout.strip()

@@ -67,6 +67,17 @@ def test_a_wild_label_gets_the_same_error_and_changes_nothing(case, wild):
     assert len(messages) == 1
 
 
+def test_the_compiler_has_nothing_to_say_of_loops_that_it_cannot_vectorise():
+    pytest.importorskip("numba")
+    program = """
+        rows = np.eye(16, dtype=np.float32)
+        for metric in sm.DCG(), sm.Precision(0.5, top_k=2, class_id=1), sm.AUC(multi_label=True):
+            metric.compile().update_state(rows, rows, np.ones(16))
+            print(metric.result())
+    """
+    assert output_of(program).split() == ["1.0"] * 3
+
+
 def test_a_users_member_runs_beside_the_loops():
     pytest.importorskip("numba")
     (y, p), weights = data("real"), weights_for(48)

@@ -15,6 +15,7 @@ from streammetrics._backends.loops.emit import (
     Emitter,
     Value,
     ir_type,
+    is_arithmetic,
     reachable,
 )
 from streammetrics._backends.loops.graph import BOOL, FLOAT64, UNROLLED, Node
@@ -76,14 +77,16 @@ class LoopWriter:
         short_rows = [
             x for x in reachable(effects) if x.op == "load" and 0 < (x.width or 0) <= UNROLLED
         ]
+        is_unrolled = all((x.width or 0) <= UNROLLED for x in reachable(effects))
+        in_lanes = is_unrolled and is_arithmetic(effects)
         tile = INDEX(TILE if scatters or short_rows else 1 << 40)
         with cgutils.for_range_slice(b, INDEX(0), self.count, tile) as (start, _):
             left = b.sub(self.count, start)
             length = b.select(b.icmp_signed("<", left, tile), left, tile)
             for node in short_rows:
                 e.transpose(node, start, length)
-            with cgutils.for_range(b, length) as each:
-                e.begin(b.add(start, each.index, flags=["nsw"]), each.index)
+            with e.loop(length, in_lanes) as index:
+                e.begin(b.add(start, index, flags=["nsw"]), index)
                 self._write_sample(effects)
             with cgutils.for_range(b, length) as each:
                 for effect in scatters:

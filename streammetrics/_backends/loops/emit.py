@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from numba import from_dtype, types
 from numba.core import cgutils
 
 from streammetrics._backends.loops import rows
-from streammetrics._backends.loops.graph import BOOL, UNROLLED, Node
+from streammetrics._backends.loops.graph import BOOL, FLOAT64, LONG, UNROLLED, Node
 
 Value = Any
 Memo = dict[int, Value]
@@ -42,6 +43,11 @@ def reachable(roots: Iterable[Node]) -> list[Node]:
     return [found[number] for number in sorted(found)]
 
 
+def is_arithmetic(roots: Iterable[Node]) -> bool:
+    """Whether they need no function of a whole row, and write none to memory."""
+    return not any(x.width and x.op in ("row", "scatter", "list") for x in reachable(roots))
+
+
 class Emitter:
     """Values of the current sample are remembered in `memo`, and those of an entry by its loop."""
 
@@ -60,13 +66,29 @@ class Emitter:
     def length(self, width: int) -> Value:
         return self.width if width == self.traced_width > UNROLLED else INDEX(width)
 
-    def entries(self, width: int | None) -> Iterator[tuple[Value, Memo]]:
+    def entries(self, width: int | None, in_lanes: bool = False) -> Iterator[tuple[Value, Memo]]:
         """Whatever the caller writes for each is written once for every entry of a row."""
         if width is None or width <= UNROLLED:
             yield from ((INDEX(position), {}) for position in range(width or 1))
             return
-        with cgutils.for_range(self.b, self.length(width)) as loop:
-            yield loop.index, {}
+        with self.loop(self.length(width), in_lanes and width >= LONG) as position:
+            yield position, {}
+
+    @contextmanager
+    def loop(self, count: Value, in_lanes: bool) -> Iterator[Value]:
+        """`in_lanes` asks for all lanes, which LLVM would halve if any value had 64 bits.
+
+        Ask only if the body is plain arithmetic: where LLVM cannot comply, it prints a remark.
+        """
+        with cgutils.for_range(self.b, count) as loop:
+            yield loop.index
+            last, module = self.b.block, self.b.module
+        if in_lanes:
+            hints = {"llvm.loop.vectorize.width": _LANES, "llvm.loop.interleave.count": 1}
+            hinted = [module.add_metadata([name, FLAG(value)]) for name, value in hints.items()]
+            identity = ir.MDValue(module, [], str(len(module.metadata)))
+            identity.operands = identity, *hinted  # A loop's metadata must begin with itself.
+            last.terminator.set_metadata("llvm.loop", identity)
 
     def at(self, array: Value, index: Value | int) -> Value:
         return self.b.gep(array, [INDEX(index) if isinstance(index, int) else index], inbounds=True)
@@ -116,7 +138,8 @@ class Emitter:
         for (_, width), nodes in sorted(passes.items()):
             self.prepare(node.inputs[0] for node in nodes)
             totals = {x.number: self.variable(_neutral(x)) for x in nodes if x.op == "reduce"}
-            for position, memo in self.entries(width):
+            are_wide_sums = all((x.detail, x.dtype) == ("+", FLOAT64) for x in nodes)
+            for position, memo in self.entries(width, are_wide_sums and is_arithmetic(nodes)):
                 for node in nodes:
                     value = self.value(node.inputs[0], position, memo)
                     if node.op == "reduce":

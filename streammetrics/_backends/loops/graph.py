@@ -8,6 +8,8 @@ import numpy as np
 BOOL, INT32, INT64, FLOAT32, FLOAT64 = map(np.dtype, "? i4 i8 f4 f8".split())  # noqa: SIM905
 UNROLLED = 16
 """A row up to this long is written out entry by entry, so that samples fill the vector lanes."""
+LONG = 512
+"""From this length on, the last entries of a row, which fill no vector, cost little."""
 
 
 class Graph:
@@ -29,7 +31,7 @@ class Graph:
         if width == -1:
             width = next((x.width for x in inputs if x.width), None)
         # The length of a long row is an argument of the loop, so that others can use it too.
-        shown = "any" if width == self.row_width > UNROLLED else width
+        shown = ("any", self.row_width >= LONG) if width == self.row_width > UNROLLED else width
         key = op, dtype.char, tuple(x.number for x in inputs), repr(detail), shown
         if key not in self.nodes:
             self.nodes[key] = Node(self, len(self.nodes), op, dtype, inputs, detail, width, 1)
