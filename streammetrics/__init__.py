@@ -1,6 +1,7 @@
 """Keras' metrics and losses for any training loop: streaming, checked and fast."""
 
 from streammetrics import losses, metrics
+from streammetrics._inputs.errors import InputError
 from streammetrics.loop import (
     History,
     Interval,
@@ -80,8 +81,12 @@ from streammetrics.metrics import (
     TrueNegatives,
     TruePositives,
 )
+from streammetrics.metrics.detection import *
+from streammetrics.metrics.epoch import *
+from streammetrics.metrics.image import *
+from streammetrics.metrics.text import *
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "AUC",
@@ -112,6 +117,7 @@ __all__ = [
     "Hinge",
     "History",
     "HitRate",
+    "InputError",
     "Interval",
     "IoU",
     "KLDivergence",
@@ -162,3 +168,7 @@ __all__ = [
     "metrics",
     "synchronize",
 ]
+__all__ += metrics.text.__all__
+__all__ += metrics.detection.__all__
+__all__ += metrics.image.__all__
+__all__ += metrics.epoch.__all__

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from streammetrics._base.stateful import Stateful
 from streammetrics._config.serialization import decode
-from streammetrics._engine.stateful import Stateful
 from streammetrics.loop.collection import MetricCollection
 from streammetrics.wrappers.interval import Interval
 

@@ -369,7 +369,10 @@ def _cases(table):
     return [case_of(cls, kind, **x) for cls, (_, rows) in table.items() for x, kind in rows]
 
 
-METRIC_CLASSES = exported(sm.metrics, sm.Metric)
+# These families take other kinds of data, and their own tests hold them to their references.
+FAMILIES = sm.metrics.detection, sm.metrics.epoch, sm.metrics.image, sm.metrics.text
+OF_FAMILIES = [cls for family in FAMILIES for cls in exported(family, sm.Metric)]
+METRIC_CLASSES = [cls for cls in exported(sm.metrics, sm.Metric) if cls not in OF_FAMILIES]
 LOSS_CLASSES = exported(losses, losses.Loss)
 METRICS = _cases(METRIC_TABLE)
 LOSSES = _cases(LOSS_TABLE)

@@ -31,7 +31,7 @@ class Bounds(NamedTuple):
 class Grid(NamedTuple):
     """Ascending thresholds. If they are even, they are `(first + i) / steps`, or its logit."""
 
-    cuts: ndarray
+    cutoffs: ndarray
     first: int = 0
     steps: int = 0
     is_logit: bool = False
@@ -321,18 +321,18 @@ class Backend:
 
     def bins(self, scores: Array, grid: Grid) -> Array:
         """How many of the grid's thresholds lie below each score."""
-        cuts, count = grid.cuts, len(grid.cuts)
+        cutoffs, count = grid.cutoffs, len(grid.cutoffs)
         if grid.steps and count:
             # Arithmetic finds the nearest threshold, and one comparison with it decides.
             near = (self.sigmoid(scores) if grid.is_logit else scores) * grid.steps
             below = self.clip(self.cast(near + (0.5 - grid.first), self.int32), 0, count - 1)
-            return below + self.cast(scores > self.take(cuts, below, scores.dtype), self.int32)
+            return below + self.cast(scores > self.take(cutoffs, below, scores.dtype), self.int32)
         below = self.cast(scores > math.inf, self.int32)
         if count <= 16:
-            return sum((self.cast(scores > cut, self.int32) for cut in cuts.tolist()), below)
-        cuts = np.append(cuts, np.full(count, np.inf, cuts.dtype))
+            return sum((self.cast(scores > cut, self.int32) for cut in cutoffs.tolist()), below)
+        cutoffs = np.append(cutoffs, np.full(count, np.inf, cutoffs.dtype))
         for step in (1 << bit for bit in reversed(range(count.bit_length()))):
-            is_above = scores > self.take(cuts, below + (step - 1), scores.dtype)
+            is_above = scores > self.take(cutoffs, below + (step - 1), scores.dtype)
             below = self.where(is_above, below + step, below)
         return below
 
@@ -447,7 +447,7 @@ class Backend:
         shifted = self.shifted(logits)
         return shifted - self._excess(shifted, self.row_argmax(logits))[..., None]
 
-    def surprise_at(self, logits: Array, ids: Array) -> Array:
+    def sparse_cross_entropy(self, logits: Array, ids: Array) -> Array:
         """Minus the log-softmax, at one entry of each row."""
         shifted = self.shifted(logits)
         return self._excess(shifted, ids) - self.pick(shifted, ids)
@@ -510,7 +510,7 @@ class Backend:
         x = self.floats(x)
         return self.row_max(x if weights is None else self.where(weights != 0, x, -math.inf))
 
-    def typical(self, x: Array, weights: Array | None) -> Array:
+    def pivot(self, x: Array, weights: Array | None) -> Array:
         """A value to take deviations from, for each column: itself, if they are all the same."""
         x = self.moveaxis(self.wide(x), 0, -1)
         is_kept = x == x if weights is None else self.moveaxis(self.nonzero(weights), 0, -1)
@@ -547,10 +547,11 @@ class Backend:
 
 
 def lined_up(a: Array, b: Array) -> tuple[Array, Array]:
-    """Where one has rows and the other a value per sample, give that one an axis for them."""
+    """Add trailing axes to the one that has fewer, so that a sample's value meets its whole row."""
     if a.ndim == b.ndim:
         return a, b
-    return (a[..., None], b) if a.ndim < b.ndim else (a, b[..., None])
+    added = (..., *(None,) * abs(a.ndim - b.ndim))
+    return (a[added], b) if a.ndim < b.ndim else (a, b[added])
 
 
 def both(a: Array | None, b: Array | None) -> Array:

@@ -213,9 +213,9 @@ class Jax(Backend):
         joint, of_b, of_a, everything = _in_one_pass(masks, (0,), lax.add, 0)
         return joint, of_b - joint, of_a - joint, everything - of_a - of_b + joint
 
-    def typical(self, x: Array, weights: Array | None) -> Array:
+    def pivot(self, x: Array, weights: Array | None) -> Array:
         if weights is not None:
-            return super().typical(x, weights)
+            return super().pivot(x, weights)
         first = self.wide(x[0])
         return first + self.deviations(x, first).mean(0)
 

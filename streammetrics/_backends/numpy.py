@@ -59,7 +59,7 @@ def _even_bins(scores: ndarray, grid: Grid) -> Array:
     below = nearest.astype(np.int32)
     below += scores > np.divide(nearest, grid.steps, out=nearest)
     below -= grid.first
-    return below.clip(0, len(grid.cuts), out=below)  # A NaN of weight 0 needs some bin too.
+    return below.clip(0, len(grid.cutoffs), out=below)  # A NaN of weight 0 needs some bin too.
 
 
 class NumPy(Backend):
@@ -156,12 +156,12 @@ class NumPy(Backend):
         return np.asarray(table, dtype).take(ids, mode="clip")
 
     def bins(self, scores: ndarray, grid: Grid) -> Array:
-        if scores.size < 512 or (len(grid.cuts) > 48 and not grid.steps):
-            return grid.cuts.searchsorted(scores)
-        if len(grid.cuts) > 16 and grid.steps:
+        if scores.size < 512 or (len(grid.cutoffs) > 48 and not grid.steps):
+            return grid.cutoffs.searchsorted(scores)
+        if len(grid.cutoffs) > 16 and grid.steps:
             return super().bins(scores, grid) if grid.is_logit else _even_bins(scores, grid)
         below = np.zeros_like(scores, np.uint8)
-        for cut in grid.cuts:
+        for cut in grid.cutoffs:
             below += (scores > cut).view(np.uint8)
         return below.astype(np.intp)
 
@@ -265,13 +265,13 @@ class NumPy(Backend):
         top = self.row_max(logits)
         return logits - top[:, None] if _largest(top) < math.inf else super().shifted(logits)
 
-    def surprise_at(self, logits: ndarray, ids: ndarray) -> Array:
+    def sparse_cross_entropy(self, logits: ndarray, ids: ndarray) -> Array:
         own = self.pick(logits, ids)
         if self._top(logits) < _MODERATE_LOGIT > _largest(-own):
             # Finding and subtracting each row's maximum would double the cost.
             others = self.sum_of_others(np.exp(logits), ids)
             return np.log1p(others / np.exp(own))
-        return super().surprise_at(logits, ids)
+        return super().sparse_cross_entropy(logits, ids)
 
     def broken(self, x: ndarray, bounds: Bounds) -> Array:
         return super().broken(x if x.dtype.kind in "if" else x.astype(float), bounds)
@@ -295,7 +295,7 @@ class NumPy(Backend):
         if np.count_nonzero(is_kept := weights.astype(bool, copy=False)) < weights.size:
             kept = np.flatnonzero(is_kept if weights.ndim == 1 else is_kept.any(-1))
             if len(kept) < len(weights):
-                arrays = [x.T.take(kept, 1).T if x.flags.fnc else x.take(kept, 0) for x in arrays]
+                arrays = [x.T.take(kept, -1).T if x.flags.fnc else x.take(kept, 0) for x in arrays]
                 weights = weights.take(kept, 0)
         return arrays, None if is_mask else weights.astype(float, copy=False)
 
@@ -324,7 +324,7 @@ class NumPy(Backend):
     def largest(self, x: ndarray, weights: ndarray | None) -> float:
         return float(_largest(x))
 
-    def typical(self, x: ndarray, weights: ndarray | None) -> Any:
+    def pivot(self, x: ndarray, weights: ndarray | None) -> Any:
         if x.ndim == 1:
             return float(x[0])
         first = 0 if weights is None or weights.ndim == 1 else (weights != 0).argmax(0)

@@ -164,7 +164,9 @@ class Torch(Backend):
         return self.constant(table, ids, dtype)[ids]
 
     def bins(self, scores: Tensor, grid: Grid) -> Tensor:
-        return torch.bucketize(scores.contiguous(), self.constant(grid.cuts, scores, scores.dtype))
+        return torch.bucketize(
+            scores.contiguous(), self.constant(grid.cutoffs, scores, scores.dtype)
+        )
 
     def sum(self, x: Tensor, axis: int | tuple[int, ...] | None = None) -> Tensor:
         return x.sum() if axis is None else x.sum(axis)
@@ -206,13 +208,13 @@ class Torch(Backend):
             return fused
         return super().log_softmax(logits)
 
-    def surprise_at(self, logits: Tensor, ids: Tensor) -> Array:
+    def sparse_cross_entropy(self, logits: Tensor, ids: Tensor) -> Array:
         if self._may_read(logits):
             is_flat = logits.ndim == 2  # Even a needless reshape is a step of the backward pass.
             flat = (logits, ids) if is_flat else (self.flat(logits, True), self.flat(ids, False))
             if _is_finite(fused := functional.cross_entropy(*flat, reduction="none")):
                 return fused if is_flat else fused.reshape(ids.shape)
-        return super().surprise_at(logits, ids)
+        return super().sparse_cross_entropy(logits, ids)
 
     def inner_products(self, a: Tensor, b: Tensor) -> Tensor:
         with torch.autocast("cpu" if a.is_meta else a.device.type, enabled=False):

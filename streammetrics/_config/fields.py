@@ -13,6 +13,7 @@ from streammetrics._config.options import CHECKS, Check, optional
 from streammetrics._inputs.errors import NO_ADVICE, Advice, InputError
 
 T = TypeVar("T")
+F = TypeVar("F", bound=Callable[..., Any])
 C = TypeVar("C", bound="Configured")
 
 
@@ -23,6 +24,19 @@ def snake_case(name: str) -> str:
 
 def is_built_in(thing: Any) -> bool:
     return getattr(thing, "__module__", "").startswith("streammetrics.")
+
+
+def blamed(method: F) -> F:
+    """Make an `InputError` from this method name the object that was called, and give its fix."""
+
+    @functools.wraps(method)
+    def wrapper(self: "Configured", *args: Any, **kwargs: Any) -> Any:
+        try:
+            return method(self, *args, **kwargs)
+        except InputError as error:
+            raise self._blame(error) from None
+
+    return wrapper  # type: ignore[return-value]
 
 
 class Configured:
@@ -44,14 +58,12 @@ class Configured:
             vars(self)["_init_arguments"] = args, kwargs
         return self
 
+    @blamed
     def __attrs_post_init__(self) -> None:
         """The set-up that both the generated and the hand-written `__init__` reach."""
         self.name = self.name or snake_case(type(self).__name__)
         self._cache = {}
-        try:
-            self._declare()
-        except InputError as error:
-            raise self._blame(error) from None
+        self._declare()
         self._is_set_up = True
 
     def _declare(self) -> None:
@@ -90,7 +102,7 @@ class Configured:
         """Fixes that are better than the general ones."""
         return NO_ADVICE
 
-    def _blame(self, error: InputError) -> ValueError:
+    def _blame(self, error: InputError) -> InputError:
         advice = (
             {"text": "Pass class_names, which give each name its id."}
             if "class_names" in self._checks
@@ -174,7 +186,12 @@ def configured(cls: type[C]) -> type[C]:
     )
     checks = {}
     for field in attrs.fields(cls):  # type: ignore[arg-type]
-        check = field.metadata.get("check") or CHECKS[field.alias]
+        check = field.metadata.get("check") or CHECKS.get(field.alias)
+        if check is None:
+            raise TypeError(
+                f"{cls.__name__}.{field.alias} has no check. Declare it with option(check), or "
+                "add one under its name to options.CHECKS."
+            )
         checks[field.name] = optional(check) if field.default is None else check
     cls._checks = checks
     cls._fields_init = cls.__init__

@@ -8,6 +8,7 @@ import difflib
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import attrs
 import numpy as np
 
 from streammetrics._backends import backend_of
@@ -22,8 +23,30 @@ CATALOGS: dict[str, dict[str, Any]] = {"metrics": {}, "losses": {}, "loop": {}}
 
 def register(family: str, module: Mapping[str, Any], names: Iterable[str]) -> None:
     """Let configs and `get` name a public module's metrics or losses."""
-    others = ("get", "serialize", "deserialize", "synchronize", "Interval")
+    others = ("get", "serialize", "deserialize", "synchronize", "Interval", "Comparison")
     CATALOGS[family] |= {name: module[name] for name in names if name not in others}
+
+
+def with_defaults(class_name: Any, config: Any) -> Any:
+    """A stored config of a built-in class, with the defaults of the arguments added since."""
+    config = _nested_with_defaults(config)
+    found = [x[class_name] for x in CATALOGS.values() if class_name in x]
+    # A metric and a loss may share a name, and only the loss has a reduction.
+    for kind in found[-1:] if "reduction" in config else found[:1]:
+        fields = attrs.fields(kind) if attrs.has(kind) else ()
+        config = {x.alias: x.default for x in fields if x.default is not attrs.NOTHING} | config
+    return config
+
+
+def _nested_with_defaults(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return [_nested_with_defaults(item) for item in value]
+    if not isinstance(value, Mapping):
+        return value
+    is_ours = str(value.get("module")).startswith("streammetrics.")
+    if is_ours and isinstance(value.get("config"), Mapping):
+        return {**value, "config": with_defaults(value["class_name"], value["config"])}
+    return {key: _nested_with_defaults(item) for key, item in value.items()}
 
 
 def family_of(thing: Any) -> str | None:

@@ -14,8 +14,8 @@ import numpy as np
 
 from streammetrics._backends import NUMPY, Array, Backend, Shape
 from streammetrics._backends.numpy import SHORT_ROW
-from streammetrics._inputs.layout import Fit
-from streammetrics._inputs.outline import Outline
+from streammetrics._inputs.layout import Alignment
+from streammetrics._inputs.spec import BatchSpec
 
 T = TypeVar("T")
 Index = tuple[Any, ...]
@@ -25,15 +25,19 @@ MAX_THREADS = 4
 WAVE = 4
 
 
-def on_host(fit: Fit, outline: Outline) -> list[Index]:
+def on_host(alignment: Alignment, spec: BatchSpec) -> list[Index]:
     """Threads gain more from longer blocks, which fit where no input is copied or wide."""
-    is_light = outline.p.type_name in ("float32", "int32", "int64") and fit.is_plain(outline)
-    is_light &= outline.weights is None and not fit.layout.ignored and not 1 < fit.width < SHORT_ROW
-    return of_at_most(NUMPY.block_elements * (2 if is_light else 1), fit)
+    is_light = spec.p.type_name in ("float32", "int32", "int64") and alignment.is_plain(spec)
+    is_light &= (
+        spec.weights is None
+        and not alignment.layout.ignored
+        and not 1 < alignment.width < SHORT_ROW
+    )
+    return of_at_most(NUMPY.block_elements * (2 if is_light else 1), alignment)
 
 
-def of_at_most(elements: int, fit: Fit) -> list[Index]:
-    return _cut(fit.positions, max(elements // max(fit.width, 2), 1))
+def of_at_most(elements: int, alignment: Alignment) -> list[Index]:
+    return _cut(alignment.positions, max(elements // max(alignment.width, 2), 1))
 
 
 def _cut(shape: Shape, samples: int) -> list[Index]:

@@ -57,7 +57,7 @@ class Fused:
 
     def __init__(self, plan: Plan, inputs: Sequence[Any]) -> None:
         # Short rows cost more for each entry, so a second thread pays sooner.
-        has_short_rows = any(1 < part.fit.width <= UNROLLED for part in plan.parts)
+        has_short_rows = any(1 < part.alignment.width <= UNROLLED for part in plan.parts)
         self.block_elements = 1 << (19 if has_short_rows else 20)
         outlines = []
         for part in plan.parts:
@@ -65,10 +65,10 @@ class Fused:
             types = tuple(None if x is None else NUMPY.type_name(x) for x in arrays)
             room = 1 << (min(part.size, self.block_elements) - 1).bit_length()
             known = part.layout, tuple(part.rules), tuple(part.measures)
-            outlines.append(_Outline(*known, types, part.fit.width, room))
+            outlines.append(_Outline(*known, types, part.alignment.width, room))
         self.parts = plan.parts
         self.kernel, self.targets = _traced(tuple(outlines))
-        self.shapes = tuple((part.size, part.fit.width) for part in plan.parts)
+        self.shapes = tuple((part.size, part.alignment.width) for part in plan.parts)
         sorts = (x for x in chain(*self.kernel.rows) if x.detail == "top_ids")
         self.sorts_many = any((x.width or 0) > _MOST_SORTED for x in sorts)
         """Then NumPy's vectorised sort beats the loop's heap by more than fusing saves."""
@@ -81,9 +81,9 @@ class Fused:
         """The statistic of one block of one part; None if it must take the plain route."""
         position, kernel = self.parts.index(part), self.kernel
         given = [x.ravel() for x in arrays if x is not None]
-        samples = len(given[1]) // (part.fit.width if part.layout.pred_rows else 1)
+        samples = len(given[1]) // (part.alignment.width if part.layout.pred_rows else 1)
         shapes = [(0, width) for _, width in self.shapes]
-        shapes[position] = samples, part.fit.width
+        shapes[position] = samples, part.alignment.width
         storage = kernel.storage(tuple(shapes), 1)
         before, after = kernel.idle[position]
         if not kernel.run(storage.buffer, storage.sizes, (*before, *given, *after, *storage.lists)):

@@ -5,41 +5,51 @@ from collections.abc import Sequence
 from typing import Any
 
 from streammetrics._backends import Array, Backend
-from streammetrics._engine.recipe import Source
+from streammetrics._engine.recipe import InputMap
 from streammetrics._inputs.convert import Masked, Padded
 from streammetrics._inputs.errors import InputError
-from streammetrics._inputs.layout import Fit, Layout, product
-from streammetrics._inputs.outline import form_of, outline_of
+from streammetrics._inputs.layout import Alignment, Layout, product
 from streammetrics._inputs.samples import position_weights
+from streammetrics._inputs.spec import array_spec, spec_of
 
 
 class Weigher:
-    """For inputs of one signature. `fit` is that of a member which reads the labels, if any."""
+    """`alignment` is that of a member which reads the labels, if any."""
 
-    def __init__(self, xp: Backend, source: Source, inputs: Sequence[Any], fit: Fit | None) -> None:
+    def __init__(
+        self, xp: Backend, source: InputMap, inputs: Sequence[Any], alignment: Alignment | None
+    ) -> None:
         y, p, weights = inputs[source.y], inputs[source.p], inputs[source.weights]
-        if weights is not None and form_of(xp, weights).is_text:
+        if weights is not None and array_spec(xp, weights).is_text:
             raise InputError("sample_weight must hold numbers; received text")
-        self.source, self.fit, self.rows = source, None, None
-        shape = form_of(xp, inputs[source.values or 0]).shape
+        self.source, self.alignment, self.rows = source, None, None
+        shape = array_spec(xp, inputs[source.values or 0]).shape
         if y is not None:
-            self.rows = 1 if fit and not fit.positions else (*form_of(xp, y).shape, 1)[0]
+            self.rows = (
+                1 if alignment and not alignment.positions else (*array_spec(xp, y).shape, 1)[0]
+            )
         self.is_scalar = math.prod(shape) == 1 and not (shape and self.rows == 1)
-        self.reads_labels_alone = fit is None
-        if self.rows and fit is None and source.ignored[0]:
-            fit = Layout(False, False, -1, *source.ignored).fit(outline_of(xp, y, y, weights))
-        if fit and source.averages and (fit.layout.ignored or Padded in (type(y), type(p))):
-            lengths = zip(shape, fit.positions, strict=False)
-            self.fit = fit if self.is_scalar or all(a == b for a, b in lengths) else None
+        self.reads_labels_alone = alignment is None
+        if self.rows and alignment is None and source.ignored[0]:
+            alignment = Layout(False, False, -1, *source.ignored).align(spec_of(xp, y, y, weights))
+        if (
+            alignment
+            and source.averages
+            and (alignment.layout.ignored or Padded in (type(y), type(p)))
+        ):
+            lengths = zip(shape, alignment.positions, strict=False)
+            self.alignment = (
+                alignment if self.is_scalar or all(a == b for a, b in lengths) else None
+            )
 
     def __call__(self, xp: Backend, inputs: Sequence[Any]) -> tuple[Any, Array | None]:
         """The values, and their weights."""
         source = self.source
         values, weights = inputs[source.values or 0], inputs[source.weights]
         data = values.values if isinstance(values, Masked) else values
-        if self.fit is not None:
+        if self.alignment is not None:
             p = inputs[source.y if self.reads_labels_alone else source.p]
-            weights = position_weights(xp, self.fit, inputs[source.y], p, weights)
+            weights = position_weights(xp, self.alignment, inputs[source.y], p, weights)
         elif isinstance(weights, Masked):
             weights = product(xp, xp.widened(weights.values), weights.is_kept)
         if weights is None:

@@ -82,7 +82,9 @@ class CopyPile(Pile):
     @staticmethod
     def suits(plan: Plan) -> bool:
         """A copy pays for itself sooner if it saves the calls of several measures."""
-        return all(x.size * x.fit.width <= _TINY * min(len(x.measures), 2) for x in plan.parts)
+        return all(
+            x.size * x.alignment.width <= _TINY * min(len(x.measures), 2) for x in plan.parts
+        )
 
     def _measured(self, inputs: Sequence[Any]) -> Any:
         copies = []

@@ -9,14 +9,14 @@ import numpy as np
 from streammetrics._backends import NUMPY, Array, Backend
 from streammetrics._engine import blocks
 from streammetrics._engine.keywords import Weigher
-from streammetrics._engine.recipe import Measure, Recipe, Source
+from streammetrics._engine.recipe import InputMap, Measure, Recipe
 from streammetrics._inputs.errors import BadValues, InputError
-from streammetrics._inputs.layout import Fit
-from streammetrics._inputs.outline import Outline, outline_of
-from streammetrics._inputs.reading import Reading
+from streammetrics._inputs.layout import Alignment
 from streammetrics._inputs.rules import FINITE_WEIGHTS, Rule
 from streammetrics._inputs.samples import Samples, all_weights, located
-from streammetrics._state.accumulators import Seen, Settled
+from streammetrics._inputs.schema import Schema
+from streammetrics._inputs.spec import BatchSpec, spec_of
+from streammetrics._state.accumulators import Status, StatusVariable
 from streammetrics._state.statistics import Statistic
 from streammetrics._state.variable import Variable
 
@@ -24,26 +24,33 @@ from streammetrics._state.variable import Variable
 class Streaming(Protocol):
     """A built-in metric, as the engine sees it."""
 
-    _reading: Settled
+    _status: StatusVariable
     _accumulators: list[Variable]
 
-    def _checked_recipe(self, outline: Outline, settled: Reading) -> Recipe: ...
-    def _blame(self, error: InputError) -> ValueError: ...
+    def _checked_recipe(self, spec: BatchSpec, settled: Schema) -> Recipe: ...
+    def _blame(self, error: InputError) -> InputError: ...
 
 
-Members = Sequence[tuple[Any, Source]]
+Members = Sequence[tuple[Any, InputMap]]
 """Each is `Streaming`."""
 
 
 class Part:
     """The members that line the same inputs up in the same way, and so share rules and measures."""
 
-    def __init__(self, source: Source, fit: Fit, outline: Outline, weigher: Weigher | None) -> None:
-        self.source, self.fit, self.layout, self.weigher = source, fit, fit.layout, weigher
-        self.size, self.outline = math.prod(fit.positions), outline
-        self.is_large = self.size * fit.width > 1 << 17
-        self.is_plain = fit.is_plain(outline)
-        axes = [len(form.shape) for form in outline if form is not None]
+    def __init__(
+        self, source: InputMap, alignment: Alignment, spec: BatchSpec, weigher: Weigher | None
+    ) -> None:
+        self.source, self.alignment, self.layout, self.weigher = (
+            source,
+            alignment,
+            alignment.layout,
+            weigher,
+        )
+        self.size, self.spec = math.prod(alignment.positions), spec
+        self.is_large = self.size * alignment.width > 1 << 17
+        self.is_plain = alignment.is_plain(spec)
+        axes = [len(form.shape) for form in spec if form is not None]
         self.is_flat = (
             self.is_plain
             and set(axes) == {1}
@@ -54,7 +61,7 @@ class Part:
         """For each rule, the first member that has it."""
         self.measures: list[Measure] = []
         self.needs_items = False
-        self.has_float_weights = outline.weights is not None and outline.weights.is_float
+        self.has_float_weights = spec.weights is not None and spec.weights.is_float
 
     def join(self, member: int, recipe: Recipe) -> int:
         """Add a member, and give the position of its measure."""
@@ -76,21 +83,20 @@ class Part:
 
     def arranged(self, xp: Backend, inputs: Sequence[Any]) -> list[Array]:
         """Labels, predictions, weights and items, each with the batch's positions as first axes."""
-        fit = self.fit
-        arranged = fit.arrange(xp, *self.inputs(xp, inputs))
+        alignment = self.alignment
+        arranged = alignment.arrange(xp, *self.inputs(xp, inputs))
         items = None
         if self.needs_items:
-            first_axis = (*fit.positions[:1], *[1] * (len(fit.positions) - 1))
+            first_axis = (*alignment.positions[:1], *[1] * (len(alignment.positions) - 1))
             items = xp.constant(np.arange(math.prod(first_axis), dtype=np.int32), arranged.p)
-            items = xp.broadcast_to(xp.reshape(items, first_axis), fit.positions)
-        return [arranged.y, arranged.p, all_weights(xp, fit, arranged), items]
+            items = xp.broadcast_to(xp.reshape(items, first_axis), alignment.positions)
+        return [arranged.y, arranged.p, all_weights(xp, alignment, arranged), items]
 
     def flat(self, xp: Backend, arrays: Sequence[Array]) -> list[Array]:
         y, p, weights, items = arrays
         layout = self.layout
         return [
-            xp.flat(y, layout.true_rows),
-            xp.flat(p, layout.pred_rows),
+            *layout.flat(xp, y, p),
             None if weights is None else xp.flat(weights, layout.by_entry),
             None if items is None else xp.flat(items, False),
         ]
@@ -98,8 +104,8 @@ class Part:
     def places(self, runner: Any) -> list[blocks.Index]:
         """The blocks for a backend, or for a compiled loop."""
         if runner is NUMPY:
-            return blocks.on_host(self.fit, self.outline)
-        return blocks.of_at_most(runner.block_elements, self.fit)
+            return blocks.on_host(self.alignment, self.spec)
+        return blocks.of_at_most(runner.block_elements, self.alignment)
 
     def whole(self, inputs: Sequence[Any]) -> list[Array]:
         """As `arranged` for NumPy, but only in the right order, and not in the right shape."""
@@ -141,22 +147,24 @@ class Part:
     def error(self, members: Members, rule: Rule, inputs: Sequence[Any] | None) -> ValueError:
         """Located in `inputs`, if these are at hand on the host."""
         error = (
-            rule.error() if inputs is None else located(rule, self.fit, self.inputs(NUMPY, inputs))
+            rule.error()
+            if inputs is None
+            else located(rule, self.alignment, self.inputs(NUMPY, inputs))
         )
-        return BadValues(*members[self.askers[rule]][0]._blame(error).args)
+        return BadValues.complete(str(members[self.askers[rule]][0]._blame(error)))
 
 
 class Plan:
     """Holds no metric and no values, so that clones can share it."""
 
     def __init__(
-        self, xp: Backend, members: Members, inputs: Sequence[Any], settled: Sequence[Reading]
+        self, xp: Backend, members: Members, inputs: Sequence[Any], settled: Sequence[Schema]
     ) -> None:
         self.xp = xp
         self.parts: list[Part] = []
         self.routes: list[tuple[int, int, int, Recipe]] = []
         """For each member that has a batch: its position, its part's, its measure's, its recipe."""
-        self.readings = list(settled)
+        self.schemas = list(settled)
         self.loop: Any = None
         # Values come last, because their weights depend on how the labels are read.
         for index in sorted(range(len(members)), key=lambda i: members[i][1].values is not None):
@@ -167,7 +175,9 @@ class Plan:
                 raise metric._blame(error) from None
         self.is_small = all(len(part.places(xp)) == 1 for part in self.parts)
 
-    def _route(self, index: int, metric: Streaming, source: Source, inputs: Sequence[Any]) -> None:
+    def _route(
+        self, index: int, metric: Streaming, source: InputMap, inputs: Sequence[Any]
+    ) -> None:
         xp, weigher = self.xp, None
         y, p, weights = inputs[source.y], inputs[source.p], inputs[source.weights]
         if source.values is not None:
@@ -177,24 +187,28 @@ class Plan:
         elif y is None or p is None:
             needed = "values are" if source.y == source.p else "y_true and y_pred are both"
             raise InputError(f"{needed} needed; received None")
-        outline = outline_of(xp, y, p, weights)
-        if outline.is_empty:
+        spec = spec_of(xp, y, p, weights)
+        if spec.is_empty:
             return
-        recipe = metric._checked_recipe(outline, self.readings[index])
-        fit = recipe.layout.fit(outline)
-        self.readings[index] = self.readings[index].joined(recipe.reading)
+        recipe = metric._checked_recipe(spec, self.schemas[index])
+        alignment = recipe.layout.align(spec)
+        self.schemas[index] = self.schemas[index].joined(recipe.schema)
         known = [(part.source, part.layout) for part in self.parts]
-        if (source, fit.layout) not in known:
-            known.append((source, fit.layout))
-            self.parts.append(Part(source, fit, outline, weigher))
-        position = known.index((source, fit.layout))
+        if (source, alignment.layout) not in known:
+            known.append((source, alignment.layout))
+            self.parts.append(Part(source, alignment, spec, weigher))
+        position = known.index((source, alignment.layout))
         self.routes.append((index, position, self.parts[position].join(index, recipe), recipe))
 
-    def _fit_for(self, source: Source) -> Fit | None:
+    def _fit_for(self, source: InputMap) -> Alignment | None:
         """How the labels beside a keyword's values are read."""
-        fits = [x.fit for x in self.parts if x.source[:3] == source[:3] and x.weigher is None]
-        agreeing = [fit for fit in fits if source.ignored[0] and fit.layout.ignored]
-        others = [fit for fit in fits if not (source.ignored[0] or fit.layout.ignored)]
+        fits = [x.alignment for x in self.parts if x.source[:3] == source[:3] and x.weigher is None]
+        agreeing = [
+            alignment for alignment in fits if source.ignored[0] and alignment.layout.ignored
+        ]
+        others = [
+            alignment for alignment in fits if not (source.ignored[0] or alignment.layout.ignored)
+        ]
         return next(iter(agreeing + others), None)
 
     def fold(self, members: Members, statistics: Sequence[Statistic]) -> None:
@@ -202,7 +216,7 @@ class Plan:
         for index, position, measure, recipe in self.routes:
             metric, statistic = members[index][0], statistics[position]
             has_data = statistic is not None and bool(statistic[1])
-            metric._reading.add(Seen(recipe.reading, has_data))
+            metric._status.add(Status(recipe.schema, has_data))
             if has_data:
                 amounts = statistic[2 + measure]
                 amounts = amounts if recipe.share is None else recipe.share(NUMPY, amounts)

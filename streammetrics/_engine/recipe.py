@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 from streammetrics._backends import Backend
 from streammetrics._inputs.layout import Layout
-from streammetrics._inputs.reading import Reading
 from streammetrics._inputs.rules import Rule
+from streammetrics._inputs.schema import Schema
 from streammetrics._state.statistics import Statistic
 
 
@@ -23,17 +23,17 @@ class Measure(NamedTuple):
 
 
 class Recipe(NamedTuple):
-    """How one metric takes in batches of one outline."""
+    """How one metric takes in batches of one batch spec."""
 
     layout: Layout
     rules: tuple[Rule, ...]
     measure: Measure
-    reading: Reading = Reading()
+    schema: Schema = Schema()
     share: Callable[[Backend, Statistic], Statistic] | None = None
     """From the statistic to an amount for each accumulator, unless it is that already."""
 
 
-class Source(NamedTuple):
+class InputMap(NamedTuple):
     """Where a member's arguments stand among the inputs of a call."""
 
     y: int = 0

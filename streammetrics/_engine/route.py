@@ -14,10 +14,10 @@ from streammetrics._engine.piles import CopyPile, DevicePile, Pile, checked
 from streammetrics._engine.plan import Members, Part, Plan
 from streammetrics._inputs.convert import Masked, for_metrics
 from streammetrics._inputs.errors import InputError
-from streammetrics._inputs.outline import form_of
-from streammetrics._inputs.reading import Reading
+from streammetrics._inputs.schema import Schema
+from streammetrics._inputs.spec import array_spec
 from streammetrics._state import statistics
-from streammetrics._state.accumulators import Seen
+from streammetrics._state.accumulators import Status
 from streammetrics._state.statistics import Statistic
 from streammetrics._state.transaction import (
     atomically,
@@ -44,7 +44,7 @@ class Owner(Protocol):
     def _members(self) -> Members: ...
     @property
     def _input_names(self) -> Sequence[str]: ...
-    def _blame(self, error: InputError) -> ValueError: ...
+    def _blame(self, error: InputError) -> InputError: ...
     def _leave_out(self, errors: Counter[str]) -> None: ...
 
 
@@ -108,7 +108,7 @@ def _converted(owner: Owner, inputs: Sequence[Any]) -> tuple[Backend, list[Any],
         else:
             data = x.values if isinstance(x, Masked) else x
             signature.append(
-                None if x is None else (form_of(xp, x), str(getattr(data, "device", "")))
+                None if x is None else (array_spec(xp, x), str(getattr(data, "device", "")))
             )
     return xp, arrays, signature
 
@@ -118,14 +118,15 @@ def _plan(
 ) -> Plan:
     backlog = owner._backlog
     if backlog is not None and backlog.piles:
-        readings: Sequence[Reading] = next(reversed(backlog.piles.values())).plan.readings
+        schemas: Sequence[Schema] = next(reversed(backlog.piles.values())).plan.schemas
     else:
-        readings = [metric._reading.raw.reading for metric, _ in members]
-    key = signature, tuple(readings), owner._is_compiled
+        schemas = [metric._status.schema for metric, _ in members]
+    key = signature, tuple(schemas), owner._is_compiled
     plan: Plan | None = owner._cache.get(key)
     if plan is None:
-        plan = Plan(xp, members, inputs, readings)
-        if owner._is_compiled and xp is NUMPY and plan.parts:
+        plan = Plan(xp, members, inputs, schemas)
+        can_fuse = not any(part.layout.whole_items for part in plan.parts)
+        if owner._is_compiled and xp is NUMPY and plan.parts and can_fuse:
             from streammetrics._engine import compiled
 
             if not (fused := compiled.Fused(plan, inputs)).sorts_many:
@@ -239,8 +240,8 @@ class Backlog:
         with self.lock:
             piles, self.piles = self.piles, {}
             for pile in piles.values():
-                for (metric, _), reading in zip(self.members, pile.plan.readings, strict=True):
-                    metric._reading.add(Seen(Reading(choice=reading.choice)))
+                for (metric, _), schema in zip(self.members, pile.plan.schemas, strict=True):
+                    metric._status.add(Status(Schema(choice=schema.choice)))
 
     def _fold(self) -> None:
         piles = self.piles

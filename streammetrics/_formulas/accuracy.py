@@ -3,7 +3,7 @@
 from streammetrics._backends import Array, Backend
 from streammetrics._backends.base import Bounds
 from streammetrics._formulas.formula import Settings, formula
-from streammetrics._formulas.thresholds import Cuts
+from streammetrics._formulas.thresholds import Cutoffs
 from streammetrics._inputs.errors import twins
 from streammetrics._inputs.rules import ANY_SCORES, BEST_LABEL, BINARY_LABELS, NOT_NAN, Rule
 
@@ -19,7 +19,7 @@ _WHOLE_BESIDE_WHOLE = Rule(
 
 
 def _at_threshold(settings: Settings) -> Rule:
-    return Cuts((settings["threshold"],), settings["from_logits"]).rule
+    return Cutoffs((settings["threshold"],), settings["from_logits"]).rule
 
 
 @formula(
@@ -47,7 +47,7 @@ def binary_accuracy(
     threshold: float = 0.5,
     from_logits: bool = False,
 ) -> Array:
-    return xp.is_one(y) == Cuts((threshold,), from_logits, score_type).above(xp, p)
+    return xp.is_one(y) == Cutoffs((threshold,), from_logits, score_type).above(xp, p)
 
 
 @formula(

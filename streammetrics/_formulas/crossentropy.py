@@ -77,10 +77,10 @@ def _log_probabilities(xp: Backend, p: Array, from_logits: bool) -> Array:
     return xp.clip(logs - xp.log1p(xp.sum_of_others(relative, top))[..., None], *_LOG_BOUNDS)
 
 
-def _surprise_at(xp: Backend, ids: Array, p: Array, from_logits: bool) -> Array:
+def _sparse_cross_entropy(xp: Backend, ids: Array, p: Array, from_logits: bool) -> Array:
     """Minus the log-probability of each row's class."""
     if from_logits:
-        return xp.surprise_at(p, ids)
+        return xp.sparse_cross_entropy(p, ids)
     own, others = xp.pick(p, ids), xp.sum_of_others(1 * p, ids)
     odds_against = others / xp.maximum(own, (own + others) * EPSILON**2)
     return xp.clip(xp.log1p(odds_against), -_LOG_BOUNDS[1], -_LOG_BOUNDS[0])
@@ -110,7 +110,7 @@ def sparse_categorical_crossentropy(
     xp: Backend, ids: Array, p: Array, from_logits: bool = False, label_smoothing: float = 0.0
 ) -> Array:
     if not label_smoothing:
-        return _surprise_at(xp, ids, p, from_logits)
+        return _sparse_cross_entropy(xp, ids, p, from_logits)
     logs = _log_probabilities(xp, p, from_logits)
     return (label_smoothing - 1) * xp.pick(logs, ids) - label_smoothing / xp.width(p) * xp.row_sum(
         logs
@@ -158,7 +158,9 @@ def sparse_categorical_focal_crossentropy(
     gamma: float = 2.0,
     from_logits: bool = False,
 ) -> Array:
-    return _balance(xp, alpha, ids, p) * _focal(xp, -_surprise_at(xp, ids, p, from_logits), gamma)
+    return _balance(xp, alpha, ids, p) * _focal(
+        xp, -_sparse_cross_entropy(xp, ids, p, from_logits), gamma
+    )
 
 
 @formula("class ids", scores=PROBABILITIES_OR_NAN, advice=_SOFTMAX_FIRST)

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy import ndarray
 
-from streammetrics._formulas.sketch import Table
+from streammetrics._formulas.sketch import Histogram
 
 # Sums of weights round differently in another order, which must not decide what is best.
 _SLACK = 1e-12
@@ -63,7 +63,7 @@ class Bins(NamedTuple):
     """What ranks a sketch's bins, whose ranges may overlap. None on a grid."""
 
     @classmethod
-    def of_table(cls, table: Table) -> Self:
+    def of_table(cls, table: Histogram) -> Self:
         weights = table.weights
         return cls(weights[0], weights[1], table.low, table.high, table.scores)
 

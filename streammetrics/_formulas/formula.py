@@ -1,16 +1,16 @@
 """A formula: a pure function of each sample, declared with the input that it takes."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 import attrs
 
 from streammetrics._backends import Array, Backend
 from streammetrics._inputs.errors import NO_ADVICE, Advice, InputError
-from streammetrics._inputs.layout import Layout, labelled
-from streammetrics._inputs.outline import Outline, length_of
+from streammetrics._inputs.layout import WHOLE_ITEMS, Layout, labelled
 from streammetrics._inputs.rules import Rule, class_ids
+from streammetrics._inputs.spec import BatchSpec, length_of
 
 EPSILON = 1e-7
 # Keras clips in float32, where 1 - 1e-7 rounds to this. Every type uses it, so that all agree.
@@ -19,6 +19,7 @@ ALMOST_ONE = 1 - 2**-23
 Function = Callable[..., Array]
 Settings = Mapping[str, Any]
 """Checked options by name: the fields of a metric or loss, or the arguments of a function."""
+BatchRules = Callable[[Settings, BatchSpec], Sequence[Rule]]
 
 _LAYOUTS = {
     "elements": Layout(),
@@ -27,6 +28,7 @@ _LAYOUTS = {
     "class rows": Layout(True, True),
     "class ids": Layout(False, True),
     "id lists": Layout(False, True, min_classes=1),
+    "items": WHOLE_ITEMS,
 }
 
 
@@ -41,6 +43,7 @@ class Formula:
     scores: Callable[[Settings], Rule | None]
     types: str
     advice: Advice
+    batch_rules: BatchRules | None
 
     def __call__(self, *args: Any, **options: Any) -> Array:
         return self.compute(*args, **options)
@@ -50,26 +53,28 @@ class Formula:
         """Whether samples are elements, which a loss averages over the last axis."""
         return self.samples == "elements" and self.types != "any"
 
-    def bind(self, settings: Settings, outline: Outline) -> "Bound":
+    def bind(self, settings: Settings, spec: BatchSpec) -> "BoundFormula":
         layout = labelled(_LAYOUTS[self.samples], settings)
-        classes = length_of(outline.p.shape, layout.axis) if layout.pred_rows else 2
-        given = {**self.defaults, **settings, "score_type": outline.p.type_name}
+        classes = length_of(spec.p.shape, layout.axis) if layout.pred_rows else 2
+        given = {**self.defaults, **settings, "score_type": spec.p.type_name}
         options = tuple(_hashable(given[key]) for key in self.defaults)
         rules = [class_ids(classes)] if self.samples == "class ids" else list(self.labels)
         if (scores := self.scores(given)) is not None:
             rules.append(scores)
         if self.samples == "labels" and layout.names:
             rules += [class_ids(len(layout.names), argument) for argument in ("y_true", "y_pred")]
-        if outline.is_empty:
-            return Bound(self, options, layout, (), ())
+        if spec.is_empty:
+            return BoundFormula(self, options, layout, (), ())
+        if self.batch_rules is not None:
+            rules += self.batch_rules(given, spec)
         alpha = given.get("alpha")
         if isinstance(alpha, list | tuple) or settings.get("class_weight") is not None:
-            layout.fit(outline)  # A wrong axis is the better explanation of a wrong length.
+            layout.align(spec)  # A wrong axis is the better explanation of a wrong length.
         if isinstance(alpha, list | tuple) and len(alpha) != classes:
             problem = f"alpha must have one entry for each of y_pred's {classes} classes"
             raise InputError(f"{problem}; received {len(alpha)}")
         class_weight = _class_weight(settings.get("class_weight"), classes)
-        return Bound(self, options, layout, tuple(rules), class_weight)
+        return BoundFormula(self, options, layout, tuple(rules), class_weight)
 
 
 def _hashable(value: Any) -> Any:
@@ -77,7 +82,7 @@ def _hashable(value: Any) -> Any:
 
 
 def _class_weight(given: Any, classes: int) -> tuple[float, ...]:
-    """As in Keras' `fit`, a class that a dict leaves out has weight 1."""
+    """As in Keras' `alignment`, a class that a dict leaves out has weight 1."""
     if isinstance(given, dict) and max(given, default=0) < classes:
         return tuple(given.get(label, 1.0) for label in range(classes))
     if given is not None and (isinstance(given, dict) or len(given) != classes):
@@ -85,8 +90,8 @@ def _class_weight(given: Any, classes: int) -> tuple[float, ...]:
     return tuple(given or ())
 
 
-class Bound(NamedTuple):
-    """A formula with its options set, for batches of one outline."""
+class BoundFormula(NamedTuple):
+    """A formula with its options set, for batches of one batch spec."""
 
     formula: Formula
     options: tuple[Any, ...]
@@ -123,25 +128,30 @@ FORMULAS: dict[str, Formula] = {}
 
 
 def formula(
-    samples: Literal["elements", "labels", "vectors", "class rows", "class ids", "id lists"],
+    samples: Literal[
+        "elements", "labels", "vectors", "class rows", "class ids", "id lists", "items"
+    ],
     *,
     labels: tuple[Rule, ...] = (),
     scores: Rule | Callable[[Settings], Rule] | None = None,
     types: Literal["common", "small labels", "float64", "any"] = "common",
     advice: Advice = NO_ADVICE,
+    batch_rules: BatchRules | None = None,
 ) -> Callable[[Function], Formula]:
     """Declare `compute(xp, y, p, **options)`, which gives one value per sample.
 
     It must not branch on values or name a library, so that every backend can run it.
 
     Args:
-        samples: What one sample is. Rows and vectors lie along the last axis.
+        samples: What one sample is. Rows and vectors lie along the last axis. An item keeps all
+            axes but the first.
         labels: The rules for `y_true`.
         scores: The rule for `y_pred` unless `from_logits` is set, or a function that picks one.
         types: `"common"` casts both to float32 if both are, and otherwise to float64. With
             `"small labels"`, integer labels do not force float64. `"float64"` is for terms that
             cancel, and `"any"` casts nothing.
         advice: Fixes for this formula's errors.
+        batch_rules: Checks the shapes of a batch, and gives rules that depend on the options.
     """
 
     def rule_for(settings: Settings) -> Rule | None:
@@ -152,7 +162,7 @@ def formula(
     def declare(compute: Function) -> Formula:
         options = list(inspect.signature(compute).parameters.values())[3:]
         defaults = {option.name: option.default for option in options}
-        found = Formula(compute, samples, defaults, labels, rule_for, types, advice)
+        found = Formula(compute, samples, defaults, labels, rule_for, types, advice, batch_rules)
         FORMULAS[compute.__name__] = found
         return found
 

@@ -30,12 +30,12 @@ class Moments(NamedTuple):
     def of(cls, samples: Samples, x: Array, y: Array) -> "Moments":
         """`y` may be `x`."""
         xp, total = samples.xp, samples.total
-        x_centre = xp.typical(x, samples.weights)
+        x_centre = xp.pivot(x, samples.weights)
         dx = xp.deviations(x, x_centre)
         x_sum, xx = total(dx), total(dx, dx)
         if y is x:
             return cls(samples.weight(), x_centre, x_centre, x_sum, x_sum, xx, xx, xx)
-        y_centre = xp.typical(y, samples.weights)
+        y_centre = xp.pivot(y, samples.weights)
         dy = xp.deviations(y, y_centre)
         sums = x_sum, total(dy), xx, total(dy, dy), total(dx, dy)
         return cls(samples.weight(), x_centre, y_centre, *sums)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from streammetrics._backends import Array, Backend
 from streammetrics._backends.base import Bounds
-from streammetrics._formulas.thresholds import Cuts, log_odds
+from streammetrics._formulas.thresholds import Cutoffs, log_odds
 from streammetrics._inputs.rules import Rule
 from streammetrics._inputs.samples import Samples
 
@@ -18,7 +18,7 @@ class Classes(NamedTuple):
 
     size: int | None
     """None if only the ids tell it."""
-    cuts: Cuts | None = None
+    cutoffs: Cutoffs | None = None
     """Applies to one score per sample. Without it, a prediction is a class id or a row."""
     may_be_ids: bool = False
     """Whether a prediction beyond 1 is a class id all the same."""
@@ -29,9 +29,9 @@ class Classes(NamedTuple):
         actual = xp.row_argmax(y) if y.ndim == 2 else xp.ids(y, limit)
         if p.ndim == 2:
             return actual, xp.row_argmax(p)
-        if self.cuts is None:
+        if self.cutoffs is None:
             return actual, xp.ids(p, limit)
-        is_above = xp.ids(self.cuts.above(xp, p), 2)
+        is_above = xp.ids(self.cutoffs.above(xp, p), 2)
         return actual, xp.where(p >= 2, xp.ids(p, limit), is_above) if self.may_be_ids else is_above
 
 
@@ -83,22 +83,22 @@ def _without_masked(samples: Samples, scores: Array) -> Array:
 
 
 def at_thresholds(
-    samples: Samples, cuts: Cuts, class_id: int | None = None, is_softmax: bool = False
+    samples: Samples, cutoffs: Cutoffs, class_id: int | None = None, is_softmax: bool = False
 ) -> tuple[Any, ...]:
     """True positives, false positives, false negatives and true negatives at one threshold."""
     xp, samples = samples.xp, one_column(samples, class_id, is_softmax)
-    return xp.crosstab(samples.y, cuts.above(xp, samples.p), samples.weights)
+    return xp.crosstab(samples.y, cutoffs.above(xp, samples.p), samples.weights)
 
 
-def at_or_above(samples: Samples, cuts: Cuts) -> tuple[Any, ...]:
+def at_or_above(samples: Samples, cutoffs: Cutoffs) -> tuple[Any, ...]:
     xp = samples.xp
-    return xp.crosstab(xp.is_one(samples.y), cuts.above(xp, samples.p, True), samples.weights)
+    return xp.crosstab(xp.is_one(samples.y), cutoffs.above(xp, samples.p, True), samples.weights)
 
 
-def between_thresholds(samples: Samples, cuts: Cuts, by_column: bool = False) -> Any:
+def between_thresholds(samples: Samples, cutoffs: Cutoffs, by_column: bool = False) -> Any:
     """The weight of negatives and positives in each bin: a flat (columns, bins, 2) table."""
-    xp, size = samples.xp, 2 * len(cuts.thresholds) + 2
-    bins = cuts.bins(xp, samples.p)
+    xp, size = samples.xp, 2 * len(cutoffs.thresholds) + 2
+    bins = cutoffs.bins(xp, samples.p)
     places = bins + bins + xp.cast(samples.y, bins.dtype)
     if by_column and places.ndim == 2:
         places, size = places + xp.columns(places) * size, size * places.shape[-1]
@@ -106,24 +106,24 @@ def between_thresholds(samples: Samples, cuts: Cuts, by_column: bool = False) ->
 
 
 class Selection(NamedTuple):
-    """Which classes a row of scores predicts: those among its best `k` that also pass `cuts`.
+    """Which classes a row of scores predicts: those among its best `k` that also pass `cutoffs`.
 
     With neither it predicts its best class or, beside label rows, the 1s of a row of 0s and 1s.
     """
 
     k: int | None = None
-    cuts: Cuts | None = None
+    cutoffs: Cutoffs | None = None
     is_softmax: bool = False
 
     def of(self, samples: Samples) -> tuple[Array, Array]:
         """Rows of bools: the actual classes, and the predicted ones."""
         xp, scores = samples.xp, _without_masked(samples, samples.p)
         columns = as_columns(samples, self.is_softmax)
-        is_predicted = None if self.cuts is None else self.cuts.above(xp, columns.p)
+        is_predicted = None if self.cutoffs is None else self.cutoffs.above(xp, columns.p)
         if self.k is not None or is_predicted is None:
             is_top = _is_among_top(xp, scores, min(self.k or 1, scores.shape[-1]))
             is_predicted = is_top if is_predicted is None else is_predicted & is_top
-        if self.k is None and self.cuts is None and samples.y.ndim == 2:
+        if self.k is None and self.cutoffs is None and samples.y.ndim == 2:
             is_set = _is_set(xp, scores)[..., None]
             is_predicted = (is_set & (scores == 1)) | (~is_set & is_predicted)
         return columns.y, is_predicted

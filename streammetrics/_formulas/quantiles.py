@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 from numpy import ndarray
 
-from streammetrics._formulas.sketch import Table
+from streammetrics._formulas.sketch import Histogram
 
 _EPSILON = float(np.finfo(np.float64).eps)
 
 
-def quantile(table: Table, q: float | Sequence[float]) -> float | ndarray:
+def quantile(table: Histogram, q: float | Sequence[float]) -> float | ndarray:
     """NumPy's `averaged_inverted_cdf`, with weights as repeats. NaN without any weight."""
     shares = np.asarray(q, np.float64)
     through = table.weights.sum(axis=0).cumsum()

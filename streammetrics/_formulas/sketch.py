@@ -21,7 +21,7 @@ _FEW_ROWS = 512
 _CAPACITIES_JOINED_AT_ONCE = 8
 
 
-class Table(NamedTuple):
+class Histogram(NamedTuple):
     """Points by strictly ascending score. Neither a table nor its array is ever changed."""
 
     fields: ndarray
@@ -58,19 +58,19 @@ class Table(NamedTuple):
         return self.fields[[0, 1, 2, _SCORE, _SCORE]] if self.is_exact else self.fields
 
 
-EMPTY_TABLE = Table(np.empty((_EXACT_FIELDS, 0)))
+EMPTY_HISTOGRAM = Histogram(np.empty((_EXACT_FIELDS, 0)))
 
 
-def from_fields(fields: ndarray) -> Table:
+def from_fields(fields: ndarray) -> Histogram:
     """A table from a copy of what `all_fields` gave."""
     scores, _, _, low, high = fields
     if not ((scores[:-1] < scores[1:]).all() and (low <= high).all()):
         raise ValueError("a sketch's scores are out of order")
     is_exact = (low == scores).all() and (high == scores).all()
-    return Table(np.array(fields[: _EXACT_FIELDS if is_exact else FIELDS], order="C"))
+    return Histogram(np.array(fields[: _EXACT_FIELDS if is_exact else FIELDS], order="C"))
 
 
-def from_buckets(low: ndarray, high: ndarray, negatives: ndarray, positives: ndarray) -> Table:
+def from_buckets(low: ndarray, high: ndarray, negatives: ndarray, positives: ndarray) -> Histogram:
     """A table from ascending buckets that do not overlap, as checkpoints of format 1 hold."""
     if not (high[:-1] < low[1:]).all():
         raise ValueError("a histogram's scores are out of order")
@@ -83,12 +83,12 @@ def from_buckets(low: ndarray, high: ndarray, negatives: ndarray, positives: nda
 
 
 def with_rows(
-    tables: Sequence[Table],
+    tables: Sequence[Histogram],
     scores: ndarray,
     labels: ndarray | None,
     weights: ndarray | None,
     capacity: int,
-) -> Table:
+) -> Histogram:
     """The union of some tables and rows. `labels` are booleans. Rows of weight 0 stay out."""
     if weights is not None and np.count_nonzero(weights) < len(weights):
         kept = weights.nonzero()[0]
@@ -107,9 +107,9 @@ def with_rows(
     return merged([*tables, _in_order(fields, fields[_SCORE].argsort())], capacity)
 
 
-def merged(tables: Iterable[Table], capacity: int) -> Table:
+def merged(tables: Iterable[Histogram], capacity: int) -> Histogram:
     """The union of any number of tables, which is exact if they are and it fits `capacity`."""
-    union = EMPTY_TABLE
+    union = EMPTY_HISTOGRAM
     for some in _in_lots(tables, _CAPACITIES_JOINED_AT_ONCE * capacity):
         union = _joined([union, *some] if union.size else some)
         # A smaller table is faster to read, once there is no exactness to keep.
@@ -128,7 +128,7 @@ def _groups(capacity: int, labels: int) -> int:
     return capacity // 2 if labels > 1 else capacity * 7 // 8
 
 
-def _in_lots(tables: Iterable[Table], points: int) -> Iterator[list[Table]]:
+def _in_lots(tables: Iterable[Histogram], points: int) -> Iterator[list[Histogram]]:
     """Joining a lot at a time bounds the memory that a merge borrows."""
     lot, size = [], 0
     for table in tables:
@@ -142,7 +142,7 @@ def _in_lots(tables: Iterable[Table], points: int) -> Iterator[list[Table]]:
         yield lot
 
 
-def _joined(tables: list[Table]) -> Table:
+def _joined(tables: list[Histogram]) -> Histogram:
     if len(tables) == 1:
         return tables[0]
     *others, largest = sorted(tables, key=lambda table: table.size)
@@ -153,7 +153,7 @@ def _joined(tables: list[Table]) -> Table:
     return _in_order(fields, fields[_SCORE].argsort(kind="stable"))  # It merges sorted runs.
 
 
-def _inserted(large: Table, small: Table) -> Table:
+def _inserted(large: Histogram, small: Histogram) -> Histogram:
     """A join that copies the large table only once, for a result after every batch."""
     is_exact = large.is_exact and small.is_exact
     old, new = (x.fields if is_exact else x.all_fields() for x in (large, small))
@@ -170,16 +170,16 @@ def _inserted(large: Table, small: Table) -> Table:
         combined = combine(into.take(met), added.take(repeats))
         into[places] = added
         into[met] = combined
-    return Table(fields)
+    return Histogram(fields)
 
 
-def _in_order(fields: ndarray, order: ndarray) -> Table:
+def _in_order(fields: ndarray, order: ndarray) -> Histogram:
     """Sort points, and make one of those that have the same score."""
     scores = fields[_SCORE].take(order)
     is_repeat = scores[1:] == scores[:-1]
     if not np.count_nonzero(is_repeat):
-        return Table(fields.take(order, axis=1))
-    return Table(_combined(fields, order, is_repeat))
+        return Histogram(fields.take(order, axis=1))
+    return Histogram(_combined(fields, order, is_repeat))
 
 
 def _combined(fields: ndarray, order: ndarray, joins_previous: ndarray) -> ndarray:
@@ -232,7 +232,7 @@ def _of_many_rows(
     weights: ndarray | None,
     capacity: int,
     may_be_exact: bool,
-) -> list[Table]:
+) -> list[Histogram]:
     """An exact table for each label, or one of groups if they would be grouped in any case."""
     masks = [np.ones(len(scores), bool)] if labels is None else [~labels, labels]
     by_label = [_SortedRows.chosen(mask, scores, weights) for mask in masks]
@@ -251,7 +251,7 @@ def _of_many_rows(
         edges = is_edge.nonzero()[0]
         fields = np.zeros((_EXACT_FIELDS, len(edges) - 1))
         fields[_SCORE], fields[1 + label] = rows.scores.take(edges[:-1]), rows.between(edges)
-        tables.append(Table(fields))
+        tables.append(Histogram(fields))
     return tables
 
 
@@ -262,7 +262,7 @@ def _is_edge(ascending: ndarray) -> ndarray:
     return is_edge
 
 
-def _grouped_rows(by_label: list[_SortedRows], capacity: int) -> Table:
+def _grouped_rows(by_label: list[_SortedRows], capacity: int) -> Histogram:
     """Much what `_regrouped` would do, at a cost by the groups and not by the rows."""
     present = {label: rows for label, rows in enumerate(by_label) if len(rows.scores)}
     steps = _groups(capacity, len(present)) // len(present)
@@ -272,23 +272,25 @@ def _grouped_rows(by_label: list[_SortedRows], capacity: int) -> Table:
     # the bottom of its groups, which is a bias. And a score found twice is cut off on both sides.
     with np.errstate(over="ignore"):
         found[:, 1::2] = np.nextafter(found[:, 1::2], np.inf)
-    cuts = np.sort(found, axis=None)
-    fields = np.zeros((FIELDS, len(cuts)))
+    cutoffs = np.sort(found, axis=None)
+    fields = np.zeros((FIELDS, len(cutoffs)))
     fields[_LOW], fields[_HIGH] = np.inf, -np.inf
-    largest_shares = np.zeros(len(cuts))
+    largest_shares = np.zeros(len(cutoffs))
     for label, rows in present.items():
-        edges = np.append(rows.scores.searchsorted(cuts), len(rows.scores))
+        edges = np.append(rows.scores.searchsorted(cutoffs), len(rows.scores))
         fields[1 + label] = rows.between(edges)
         row_shares = np.diff(edges) / len(rows.scores)
         firsts, lasts = rows.scores.take(edges[:-1], mode="clip"), rows.scores.take(edges[1:] - 1)
         np.minimum(fields[_LOW], np.where(row_shares, firsts, np.inf), out=fields[_LOW])
         np.maximum(fields[_HIGH], np.where(row_shares, lasts, -np.inf), out=fields[_HIGH])
-        middles = rows.scores.take((edges[:-1] + edges[1:] - _turns(len(cuts))) >> 1, mode="clip")
+        middles = rows.scores.take(
+            (edges[:-1] + edges[1:] - _turns(len(cutoffs))) >> 1, mode="clip"
+        )
         np.copyto(fields[_SCORE], middles, where=row_shares > largest_shares)
         largest_shares = row_shares
     fields = fields.compress(fields[_LOW] <= fields[_HIGH], axis=1)
     _set_groups_apart(fields)
-    return Table(fields)
+    return Histogram(fields)
 
 
 def _turns(groups: int) -> ndarray:
@@ -308,7 +310,7 @@ def _unstretched(scale: ndarray) -> ndarray:
     return shares
 
 
-def _regrouped(table: Table, groups: int) -> Table:
+def _regrouped(table: Histogram, groups: int) -> Histogram:
     """At most `groups` points, each with an equal part of the labels' stretched shares."""
     reached = np.zeros(table.size + 1)
     for weights in table.weights:
@@ -331,7 +333,7 @@ def _regrouped(table: Table, groups: int) -> Table:
     middles = reached.searchsorted(begun + part * (reached.take(ends) - begun)) - 1
     fields[_SCORE, shared] = table.scores.take(middles.clip(starts, ends - 1))
     _set_groups_apart(fields)
-    return Table(fields)
+    return Histogram(fields)
 
 
 def _set_groups_apart(fields: ndarray) -> None:

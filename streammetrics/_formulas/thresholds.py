@@ -13,7 +13,7 @@ from streammetrics._backends.numpy_types import rounded, widened
 from streammetrics._inputs.rules import ANY_SCORES, PROBABILITIES, Rule
 
 
-class Cuts(NamedTuple):
+class Cutoffs(NamedTuple):
     """Ascending thresholds, applied with `>` in the scores' own scale and type."""
 
     thresholds: tuple[float, ...] | range
@@ -40,7 +40,7 @@ class Cuts(NamedTuple):
         with np.errstate(divide="ignore"):
             return np.asarray(np.log(values.clip(0, 1)) - np.log(1 - values.clip(0, 1)))
 
-    def widened(self) -> "Cuts":
+    def widened(self) -> "Cutoffs":
         """For scores that are worked out in the widest type."""
         return self._replace(score_type="float64")
 
@@ -55,14 +55,14 @@ class Cuts(NamedTuple):
 
 
 @functools.lru_cache(maxsize=256)
-def _grid(cuts: Cuts) -> tuple[Grid, float]:
+def _grid(cutoffs: Cutoffs) -> tuple[Grid, float]:
     """And its first threshold."""
-    values = widened(rounded(cuts.values, cuts.score_type))
+    values = widened(rounded(cutoffs.values, cutoffs.score_type))
     first = float(values[0]) if len(values) else math.inf
     # Half precision moves neighbouring thresholds together, so they are no longer even.
-    if "16" in cuts.score_type or not 0 < cuts.steps <= 1 << 16 or not len(values):
+    if "16" in cutoffs.score_type or not 0 < cutoffs.steps <= 1 << 16 or not len(values):
         return Grid(values), first
-    return Grid(values, int(cuts.thresholds[0]), cuts.steps, cuts.from_logits), first
+    return Grid(values, int(cutoffs.thresholds[0]), cutoffs.steps, cutoffs.from_logits), first
 
 
 def log_odds(xp: Backend, logits: Array) -> Array:

@@ -13,6 +13,7 @@ from streammetrics._inputs.errors import InputError
 
 MISSING_NAME = "\0missing"
 """Stands for a missing value in a column of text."""
+_SAFE_TYPES = frozenset(map(np.dtype, ("float32", "float64", "int64")))
 
 
 class Masked(NamedTuple):
@@ -176,17 +177,25 @@ def _detached(xp: Backend, values: Any) -> Any:
 
 
 def for_user_code(values: Any, argument: str) -> Any:
-    """Array-like input as NumPy that is safe to compute in; anything else as it is."""
+    """Numbers as NumPy arrays that are safe to compute in, also inside dicts and lists.
+
+    The type never depends on lengths: a list of numbers, or of rows of them, gives an array, which
+    holds an array for each row if the rows are unequal. A list of anything else stays a list.
+    """
+    if type(values) is ndarray and values.dtype in _SAFE_TYPES:
+        return values
     if isinstance(values, dict):
         return {key: for_user_code(item, argument) for key, item in values.items()}
     if isinstance(values, list | tuple):
-        try:
-            array = as_numpy(values, argument)
-        except InputError:
-            return values
-        return values if array.dtype.kind == "U" else for_user_code(array, argument)
+        return _list_for_user_code(values, argument)
     if not (hasattr(values, "__array__") or backend_of(values := unwrapped(values))):
         return values
+    if str(getattr(values, "dtype", "")).startswith(("object", "List")) and len(values.shape) == 1:
+        items = list(values)  # A column of a data frame may hold lists or dicts.
+        if items and np.iterable(items[0]) and not isinstance(items[0], str | bytes):
+            if type(values) is ndarray and isinstance(items[0], ndarray):
+                return np.fromiter([for_user_code(x, argument) for x in items], object, len(items))
+            return _list_for_user_code(items, argument)
     array = values if isinstance(values, ndarray) else as_numpy(values, argument)
     if array.dtype.kind in "iu":
         fits = array.dtype != np.uint64 or array.max(initial=0) < 1 << 63
@@ -194,5 +203,27 @@ def for_user_code(values: Any, argument: str) -> Any:
     if array.dtype.kind not in "bfV" or (array.dtype.names and array.dtype not in PLAIN_TYPES):
         return array
     if hasattr(array, "mask"):
-        return np.ma.array(widened(np.asarray(array)), mask=array.mask)
+        return np.ma.array(widened(np.asarray(array)), mask=np.ma.getmask(array))
     return widened(array)
+
+
+def _list_for_user_code(values: Sequence[Any], argument: str) -> Any:
+    first = _first_leaf(values)
+    if isinstance(first, str | bytes):
+        return values
+    if isinstance(first, dict):
+        return [for_user_code(item, argument) for item in values]
+    try:
+        array = as_numpy(values, argument)
+    except InputError:
+        items = [for_user_code(item, argument) for item in values]
+        are_rows = all(isinstance(item, ndarray) for item in items)
+        return np.fromiter(items, object, len(items)) if are_rows else items
+    return values if array.dtype.kind == "U" else for_user_code(array, argument)
+
+
+def _first_leaf(values: Any) -> Any:
+    """The first item in nested lists that is not a list itself; None if there is none."""
+    if not isinstance(values, list | tuple):
+        return values
+    return next((leaf for item in values if (leaf := _first_leaf(item)) is not None), None)

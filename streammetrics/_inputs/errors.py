@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from types import MappingProxyType
+from typing import Self
 
 Advice = Mapping[str, str]
 NO_ADVICE: Advice = MappingProxyType({})
@@ -29,20 +30,44 @@ GENERAL_ADVICE = {
 
 
 class InputError(ValueError):
-    """What is wrong with an argument. `fix` is a sentence, or a key of `GENERAL_ADVICE`."""
+    """The error for input that a metric or loss cannot take. The call has changed nothing.
+
+    Args:
+        problem: What is wrong, as a clause without a full stop.
+        fix: A sentence that says what to do about it.
+
+    >>> import streammetrics as sm
+    >>> try:
+    ...     sm.Precision()([0, 2], [0.1, 0.9])
+    ... except sm.InputError as error:
+    ...     print(error)
+    Precision 'precision': y_true must hold only 0 and 1; received ...
+    """
+
+    is_complete = False
+    """Whether the message names the metric that was called, and so is ready for the user."""
 
     def __init__(self, problem: str, fix: str = "") -> None:
         super().__init__(problem)
         self.problem = problem
-        self.fix = fix
+        self.fix = fix  # It may also be a key of `GENERAL_ADVICE`.
 
-    def blame(self, caller: str, advice: Advice = NO_ADVICE) -> ValueError:
-        """The error as the user sees it."""
+    @classmethod
+    def complete(cls, message: str) -> Self:
+        """An error whose message stays as it is."""
+        error = cls(message)
+        error.is_complete = True
+        return error
+
+    def blame(self, caller: str, advice: Advice = NO_ADVICE) -> Self:
+        """The error as the user sees it, unless a metric further in has named itself already."""
+        if self.is_complete:
+            return self
         fix = {**GENERAL_ADVICE, **advice}.get(self.fix, self.fix)
-        return ValueError(f"{caller}: {self.problem}. {fix}".rstrip())
+        return self.complete(f"{caller}: {self.problem}. {fix}".rstrip())
 
 
-class BadValues(ValueError):
+class BadValues(InputError):
     """A batch broke a rule. Unlike an error of shape, this waits if a compiled step meets it."""
 
 

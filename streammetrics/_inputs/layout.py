@@ -11,7 +11,7 @@ from streammetrics._backends import Array, Backend, Shape
 from streammetrics._backends.base import both, lined_up
 from streammetrics._inputs.convert import MISSING_NAME, Masked
 from streammetrics._inputs.errors import InputError
-from streammetrics._inputs.outline import Form, Outline, length_of, spare_axis, without
+from streammetrics._inputs.spec import ArraySpec, BatchSpec, length_of, spare_axis, without
 
 _UNKNOWN_NAME = -(1 << 30)
 
@@ -52,20 +52,21 @@ class Layout(NamedTuple):
     pads_negative: bool = False
     """Whether an entry with a negative label is padding."""
     compares_text: bool = False
-    flattens: bool = False
-    """Whether all axes after the first make one row."""
+    whole_items: bool = False
+    """Whether a sample is a whole item, such as an image, that keeps all axes but the first."""
 
-    def fit(self, outline: Outline) -> "Fit":
+    def align(self, spec: BatchSpec) -> "Alignment":
         """Check the shapes and types, and work out the views that line the batch up."""
-        self._require_numbers(outline)
-        y, p = outline.y.shape, outline.p.shape
-        if self.flattens and y == p:
-            y = p = (p[0], math.prod(p[1:]))
-        y_view, p_view, shape = self._views(y, p)
+        self._require_numbers(spec)
+        y, p = spec.y.shape, spec.p.shape
+        if self.whole_items:
+            y_view, p_view, shape = self._item_views(y, p)
+        else:
+            y_view, p_view, shape = self._views(y, p)
         positions = shape[:-1] if self.pred_rows else shape
         weighted = shape if self.by_entry else positions
-        weights = outline.weights
-        return Fit(
+        weights = spec.weights
+        return Alignment(
             self,
             y_view,
             p_view,
@@ -74,12 +75,12 @@ class Layout(NamedTuple):
             None if weights is None else self._weight_view(weights.shape, weighted, p, p_view),
             *(
                 weight_view(form.mask_shape, weighted, "a Keras mask") if form.is_padded else None  # type: ignore[arg-type]
-                for form in outline[:2]
+                for form in spec[:2]
             ),
         )
 
-    def _require_numbers(self, outline: Outline) -> None:
-        y, p, weights = outline
+    def _require_numbers(self, spec: BatchSpec) -> None:
+        y, p, weights = spec
         if weights is not None and weights.is_text:
             raise InputError("sample_weight must hold numbers; received text")
         if self.compares_text and not self.names:
@@ -96,6 +97,20 @@ class Layout(NamedTuple):
         ):
             if form.is_text and (has_rows or not self.names):
                 raise InputError(f"{argument} must hold numbers; received text", "text")
+
+    def flat(self, xp: Backend, y: Array, p: Array) -> tuple[Array, Array]:
+        """Arranged labels and predictions, with one sample after another along the first axis."""
+        if self.whole_items:
+            return y, p
+        return xp.flat(y, self.true_rows), xp.flat(p, self.pred_rows)
+
+    def _item_views(self, y: Shape, p: Shape) -> tuple[View, View, Shape]:
+        """As `_views`, for which an item counts as one row of all its values."""
+        if not p or y[:1] != p[:1]:
+            raise InputError(
+                f"y_true and y_pred must have the same number of items; received shapes {y} and {p}"
+            )
+        return AS_IT_IS, AS_IT_IS, (p[0], math.prod(p[1:]))
 
     def _views(self, y: Shape, p: Shape) -> tuple[View, View, Shape]:
         """The views of labels and predictions, and the shape that the predictions then have."""
@@ -165,13 +180,16 @@ class Layout(NamedTuple):
         return weight_view(given, wanted)
 
 
-def with_score_rows(layout: Layout, outline: Outline, splits_rows: bool = False) -> Layout:
+WHOLE_ITEMS = Layout(True, True, min_classes=1, whole_items=True)
+
+
+def with_score_rows(layout: Layout, spec: BatchSpec, splits_rows: bool = False) -> Layout:
     """Rows of scores, beside class ids or label rows as the shapes tell.
 
     With `splits_rows`, weights, masks and ignored labels may single out entries of a row.
     """
-    true_rows = outline.y.shape == outline.p.shape
-    has_entries = outline.singles_out_entries(layout.axis) or bool(true_rows and layout.ignored)
+    true_rows = spec.y.shape == spec.p.shape
+    has_entries = spec.singles_out_entries(layout.axis) or bool(true_rows and layout.ignored)
     return layout._replace(
         true_rows=true_rows, pred_rows=True, by_entry=splits_rows and has_entries
     )
@@ -229,8 +247,8 @@ class Arranged(NamedTuple):
     """False where a Keras mask marks padding."""
 
 
-class Fit(NamedTuple):
-    """A layout, for batches of one outline."""
+class Alignment(NamedTuple):
+    """A layout, for batches of one batch spec."""
 
     layout: Layout
     y_view: View
@@ -259,18 +277,17 @@ class Fit(NamedTuple):
             if padding is not None:
                 is_real = both(is_real, padding.of(xp, x.is_kept))
             elif isinstance(x, Masked):
-                mask = self._viewed(xp, x.is_kept, view)
-                if has_rows != layout.by_entry:
+                mask = view.of(xp, x.is_kept)
+                if layout.whole_items:
+                    mask = ~xp.any(~mask, tuple(range(1, mask.ndim)))
+                elif has_rows != layout.by_entry:
                     mask = ~xp.any(~mask, -1) if has_rows else mask[..., None]
                 is_kept = both(is_kept, mask)
         y, p = self._as_numbers(xp, *(x.values if isinstance(x, Masked) else x for x in (y, p)))
-        y, p = self._viewed(xp, y, self.y_view), self._viewed(xp, p, self.p_view)
+        y, p = self.y_view.of(xp, y), self.p_view.of(xp, p)
         if is_kept is not None:
             weights = is_kept if weights is None else product(xp, weights, is_kept)
         return Arranged(y, p, weights, is_real)
-
-    def _viewed(self, xp: Backend, x: Array, view: View) -> Array:
-        return xp.reshape(x, (x.shape[0], -1)) if self.layout.flattens else view.of(xp, x)
 
     def _as_numbers(self, xp: Backend, y: Array, p: Array) -> tuple[Array, Array]:
         is_text = [isinstance(x, ndarray) and x.dtype.kind == "U" for x in (y, p)]
@@ -285,19 +302,19 @@ class Fit(NamedTuple):
         )
         return y, p
 
-    def is_plain(self, outline: Outline) -> bool:
+    def is_plain(self, spec: BatchSpec) -> bool:
         """Whether arranging would leave the same rows of the same numbers, in the same order."""
         layout = self.layout
         views = (self.y_view, layout.true_rows), (self.p_view, layout.pred_rows)
-        if layout.flattens or any(has_rows and view != AS_IT_IS for view, has_rows in views):
+        if any(has_rows and view != AS_IT_IS for view, has_rows in views):
             return False
-        forms: list[Form] = [form for form in outline if form is not None]
+        forms: list[ArraySpec] = [form for form in spec if form is not None]
         return (
             all(form.mask_shape is None and not form.is_text for form in forms)
             and self.y_view.class_axis == self.p_view.class_axis == -1
             and (
-                outline.weights is None
-                or math.prod(outline.weights.shape) == math.prod(self.weighted_shape)
+                spec.weights is None
+                or math.prod(spec.weights.shape) == math.prod(self.weighted_shape)
             )
         )
 

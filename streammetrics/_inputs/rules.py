@@ -11,7 +11,7 @@ from streammetrics._backends import Array, Backend
 from streammetrics._backends.base import Bounds
 from streammetrics._inputs.convert import MISSING_NAME
 from streammetrics._inputs.errors import InputError
-from streammetrics._inputs.outline import Form
+from streammetrics._inputs.spec import ArraySpec
 
 # How far a probability may stray outside [0, 1] through rounding.
 ROUNDING = 1e-5
@@ -127,7 +127,7 @@ EXACT_INTEGERS = Rule(
 )
 
 
-def rankable(scores: Form) -> Rule:
+def rankable(scores: ArraySpec) -> Rule:
     return EXACT_INTEGERS if scores.type_name.endswith("int64") else ANY_SCORES
 
 

@@ -9,7 +9,7 @@ from streammetrics._backends import NUMPY, Array, Backend
 from streammetrics._backends.base import Cells, both, lined_up
 from streammetrics._inputs.convert import Masked
 from streammetrics._inputs.errors import InputError
-from streammetrics._inputs.layout import Arranged, Fit, Layout, product
+from streammetrics._inputs.layout import Alignment, Arranged, Layout, product
 from streammetrics._inputs.rules import FINITE_WEIGHTS, BrokenRule, Rule
 
 
@@ -126,35 +126,38 @@ class Samples:
         return xp.cells(places, amounts)
 
 
-def all_weights(xp: Backend, fit: Fit, arranged: Arranged) -> Array | None:
+def all_weights(xp: Backend, alignment: Alignment, arranged: Arranged) -> Array | None:
     """The weights and masks of a batch as one, for each sample or entry."""
     weights = product(xp, arranged.weights, arranged.is_real)
-    if weights is None or weights.shape == fit.weighted_shape:
+    if weights is None or weights.shape == alignment.weighted_shape:
         return weights
-    return xp.broadcast_to(weights, fit.weighted_shape)
+    return xp.broadcast_to(weights, alignment.weighted_shape)
 
 
-def position_weights(xp: Backend, fit: Fit, y: Any, p: Any, weights: Any) -> Array | None:
+def position_weights(
+    xp: Backend, alignment: Alignment, y: Any, p: Any, weights: Any
+) -> Array | None:
     """The weight of each position of a whole batch, which is 0 where its label is ignored."""
-    layout, arranged = fit.layout, fit.arrange(xp, y, p, weights)
-    is_kept = not_ignored(xp, layout, xp.widened(xp.flat(arranged.y, layout.true_rows)))
+    layout, arranged = alignment.layout, alignment.arrange(xp, y, p, weights)
+    labels = arranged.y if layout.whole_items else xp.flat(arranged.y, layout.true_rows)
+    is_kept = not_ignored(xp, layout, xp.widened(labels))
     if is_kept is not None:
-        is_kept = xp.reshape(is_kept, (*fit.positions, *is_kept.shape[1:]))
-    return product(xp, all_weights(xp, fit, arranged), is_kept)
+        is_kept = xp.reshape(is_kept, (*alignment.positions, *is_kept.shape[1:]))
+    return product(xp, all_weights(xp, alignment, arranged), is_kept)
 
 
 @np.errstate(all="ignore")
-def located(rule: Rule, fit: Fit, inputs: Sequence[Any]) -> InputError:
+def located(rule: Rule, alignment: Alignment, inputs: Sequence[Any]) -> InputError:
     """Look at a whole batch on the host again, to say where it breaks a rule."""
-    xp, layout = NUMPY, fit.layout
+    xp, layout = NUMPY, alignment.layout
     given = [x.values if isinstance(x, Masked) else x for x in inputs]
     if rule is FINITE_WEIGHTS:
         return rule.located(xp.widened(given[2]), xp.broken(xp.widened(given[2]), rule.bounds))
-    y, p, *_ = fit.arrange(xp, *inputs)
-    y, p = xp.widened(xp.flat(y, layout.true_rows)), xp.widened(xp.flat(p, layout.pred_rows))
-    is_kept = position_weights(xp, fit, *inputs)
+    y, p, *_ = alignment.arrange(xp, *inputs)
+    y, p = map(xp.widened, layout.flat(xp, y, p))
+    is_kept = position_weights(xp, alignment, *inputs)
     if is_kept is not None:
-        is_kept = xp.flat(xp.widened(is_kept) != 0, is_kept.ndim > len(fit.positions))
+        is_kept = xp.flat(xp.widened(is_kept) != 0, is_kept.ndim > len(alignment.positions))
         y = np.where(is_kept, y, np.zeros_like(y)) if is_kept.ndim == 2 == y.ndim else y
     values = rule.values(xp, y, p, None)
     if is_kept is not None and is_kept.ndim > values.ndim:
@@ -162,5 +165,5 @@ def located(rule: Rule, fit: Fit, inputs: Sequence[Any]) -> InputError:
     is_broken = both(xp.broken(values, rule.bounds), is_kept)
     text = given[rule.argument == "y_pred"]
     values = text.reshape(-1) if text.dtype.kind == "U" and layout.names else values
-    shape = (*fit.positions, *values.shape[1:])
+    shape = (*alignment.positions, *values.shape[1:])
     return rule.located(values.reshape(shape), is_broken.reshape(shape))

@@ -8,7 +8,7 @@ from numpy import ndarray
 
 from streammetrics._backends import Array, Backend
 from streammetrics._formulas.moments import Moments
-from streammetrics._inputs.reading import Reading, require_same_width
+from streammetrics._inputs.schema import Schema, require_same_width
 from streammetrics._state.variable import Variable
 
 
@@ -92,16 +92,25 @@ class RunningMoments(Variable):
         return Moments.joined([mine, theirs])
 
 
-class Seen(NamedTuple):
-    reading: Reading = Reading()
+class Status(NamedTuple):
+    schema: Schema = Schema()
     has_data: bool = False
 
 
-class Settled(Variable):
+class StatusVariable(Variable):
     """How a stream is read, and whether any sample has counted. A reset keeps only the choice."""
 
     def __init__(self) -> None:
-        super().__init__("reading", (5,), Seen())
+        super().__init__("reading", (5,), Status())  # Checkpoints store it under this name.
+
+    @property
+    def schema(self) -> Schema:
+        schema: Schema = self.raw.schema
+        return schema
+
+    @property
+    def has_data(self) -> bool:
+        return bool(self.raw.has_data)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -109,29 +118,29 @@ class Settled(Variable):
 
     @property
     def value(self) -> ndarray:
-        return np.array([*self.raw.reading, self.raw.has_data], float)
+        return np.array([*self.raw.schema, self.raw.has_data], float)
 
     def assign(self, value: Any) -> Self:
-        *reading, has_data = map(int, np.broadcast_to(value, 5))
-        self.set(Seen(Reading(*reading), bool(has_data)))
+        *schema, has_data = map(int, np.broadcast_to(value, 5))
+        self.set(Status(Schema(*schema), bool(has_data)))
         return self
 
     def reset(self) -> None:
-        choice = self.raw.reading.choice
-        self.set(Seen(Reading(choice=choice)) if choice else self.initial)
+        choice = self.raw.schema.choice
+        self.set(Status(Schema(choice=choice)) if choice else self.initial)
 
-    def add(self, amount: Seen) -> None:
+    def add(self, amount: Status) -> None:
         if amount != self.raw:
             self.set(self._combine(self.raw, amount))
 
     def is_replaced(self) -> bool:
         return True
 
-    def step(self, xp: Backend, high: Array, low: Array, amount: tuple[Reading, Array]) -> Array:
-        reading, counted = amount
+    def step(self, xp: Backend, high: Array, low: Array, amount: tuple[Schema, Array]) -> Array:
+        schema, counted = amount
         is_last = np.arange(5) == 4
-        return xp.maximum(high, xp.where(is_last, counted > 0, np.array([*reading, 0], np.float32)))
+        return xp.maximum(high, xp.where(is_last, counted > 0, np.array([*schema, 0], np.float32)))
 
-    def _combine(self, mine: Seen, theirs: Seen) -> Seen:
-        joined = Seen(mine.reading.joined(theirs.reading), mine.has_data or theirs.has_data)
+    def _combine(self, mine: Status, theirs: Status) -> Status:
+        joined = Status(mine.schema.joined(theirs.schema), mine.has_data or theirs.has_data)
         return theirs if joined == theirs else joined  # So that many parts share one value.

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from streammetrics._inputs.errors import InputError
-from streammetrics._inputs.reading import CHOICES, ELEMENTS, ROWS, Reading
+from streammetrics._inputs.schema import CHOICES, ELEMENTS, ROWS, Schema
 from streammetrics._state.sketch import migrate_format_1
 from streammetrics._state.storage import decode_array, encode_array
 
@@ -60,7 +60,7 @@ def upgraded(variables: list[list[Any]], names: list[str], has_sketch: bool) -> 
     had chosen as a part of its own, and bucketed a curve's scores by their bits.
     """
     own = names[: names.index("reading")]
-    old, reading = dict(variables[: len(own)]), Reading()
+    old, schema = dict(variables[: len(own)]), Schema()
     if "choice" in old:
         chosen = old.pop("choice")
         old = (
@@ -68,7 +68,7 @@ def upgraded(variables: list[list[Any]], names: list[str], has_sketch: bool) -> 
             if chosen
             else dict.fromkeys(own, encode_array(np.zeros(())))
         )
-        reading, variables = Reading(choice=CHOICES.index(chosen[0]) + 1 if chosen else 0), []
+        schema, variables = Schema(choice=CHOICES.index(chosen[0]) + 1 if chosen else 0), []
     others = variables[len(own) :]
     if others and others[0][0] == "width":
         width = int(decode_array(others.pop(0)[1]))
@@ -84,18 +84,18 @@ def upgraded(variables: list[list[Any]], names: list[str], has_sketch: bool) -> 
             and decode_array(old["true_positives"]).any()
             | decode_array(old["false_positives"]).any()
         )
-        reading = Reading(ELEMENTS if has_ids else 0, width)
+        schema = Schema(ELEMENTS if has_ids else 0, width)
     arrays = {name: decode_array(stored) for name, stored in old.items()}
     if has_sketch:
         arrays["histogram"] = migrate_format_1(arrays["histogram"])
     if "moments" in arrays and (columns := arrays["moments"].shape[1]):
-        reading = Reading(ELEMENTS if columns == 1 else ROWS, columns)
+        schema = Schema(ELEMENTS if columns == 1 else ROWS, columns)
     elif "moments" in arrays and arrays.get("count"):
-        reading = Reading(ROWS)
+        schema = Schema(ROWS)
     elif "histogram" in arrays and len(arrays["histogram"]) > 1:
-        reading = Reading(width=len(arrays["histogram"]))
+        schema = Schema(width=len(arrays["histogram"]))
     has_data = any(np.nan_to_num(x, nan=1, posinf=0, neginf=0).any() for x in arrays.values())
-    arrays["reading"] = np.array([*reading, has_data], float)
+    arrays["reading"] = np.array([*schema, has_data], float)
     return [[name, encode_array(array)] for name, array in arrays.items()] + others
 
 

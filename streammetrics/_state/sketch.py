@@ -8,9 +8,9 @@ import numpy as np
 from numpy import ndarray
 
 from streammetrics._formulas import sketch
-from streammetrics._formulas.sketch import FIELDS, Table
-from streammetrics._inputs.reading import require_same_width
-from streammetrics._state.variable import Variable, require_room
+from streammetrics._formulas.sketch import FIELDS, Histogram
+from streammetrics._inputs.schema import require_same_width
+from streammetrics._state.variable import Variable, require_within_limit
 
 MOST_POINTS = 1 << 17
 FEWEST_POINTS = 3072
@@ -26,7 +26,7 @@ _MOST_SCORES_TO_PACK = 64
 _MOST_PACKED_BYTES = 1 << 14
 
 
-class Rows(NamedTuple):
+class ScoredRows(NamedTuple):
     """Arrays of one shape, (samples,) or (samples, columns), that nobody changes afterwards."""
 
     scores: ndarray
@@ -43,8 +43,8 @@ def most_bytes(columns: int) -> int:
     return columns * capacity(columns) * _BYTES_PER_POINT + _SPARE_BYTES
 
 
-def require_room_for(columns: int) -> None:
-    require_room(most_bytes(columns), f"{columns} labels")
+def require_sketch_within_limit(columns: int) -> None:
+    require_within_limit(most_bytes(columns), f"{columns} labels")
 
 
 def migrate_format_1(buckets: ndarray) -> ndarray:
@@ -54,9 +54,9 @@ def migrate_format_1(buckets: ndarray) -> ndarray:
 
 class _Contents(NamedTuple):
     columns: int = 0
-    tables: tuple[Table, ...] = ()
+    tables: tuple[Histogram, ...] = ()
     """One per column, or none before the first rows have joined."""
-    waiting: tuple[Rows, ...] = ()
+    waiting: tuple[ScoredRows, ...] = ()
     packed: bytes = b""
     room: int = 0
     """How many more bytes may wait."""
@@ -87,7 +87,7 @@ class Sketch(Variable):
         """The most that it can come to keep. A sketch of few rows keeps far less."""
         return most_bytes(self.expected_columns)
 
-    def add(self, rows: Rows) -> None:
+    def add(self, rows: ScoredRows) -> None:
         if not rows.scores.size:
             return
         if rows.scores.dtype.kind != "f":
@@ -98,7 +98,7 @@ class Sketch(Variable):
         received = rows.scores.size // len(rows.scores)
         if received != columns:
             require_same_width(columns, received)
-            require_room_for(received)
+            require_sketch_within_limit(received)
             columns, room = received, _room(received, ())
         if rows.scores.size <= _MOST_SCORES_TO_PACK:
             packed += _pack(rows)
@@ -107,12 +107,12 @@ class Sketch(Variable):
                 waiting, packed = (*waiting, _unpack(packed, columns)), b""
                 room -= _ARRAYS_OVERHEAD_BYTES
         else:
-            waiting = (*waiting, Rows._make(map(_detached, rows)))
+            waiting = (*waiting, ScoredRows._make(map(_detached, rows)))
             room -= _ARRAYS_OVERHEAD_BYTES + sum(x.nbytes for x in rows if x is not None)
         contents = _Contents(columns, tables, waiting, packed, room)
         self.set(contents if room >= 0 else _folded(contents))
 
-    def tables(self) -> tuple[Table, ...]:
+    def tables(self) -> tuple[Histogram, ...]:
         """The table of each column, with every waiting row in it."""
         if self.raw.waiting or self.raw.packed:
             self.set(_folded(self.raw))
@@ -145,13 +145,13 @@ class Sketch(Variable):
         return self
 
 
-def _room(columns: int, tables: Sequence[Table]) -> int:
+def _room(columns: int, tables: Sequence[Histogram]) -> int:
     """Half of the budget at most, because sorting the rows borrows several times their size."""
     budget = most_bytes(columns)
     return min(budget - sum(table.fields.nbytes for table in tables), budget // 2)
 
 
-def _settled(tables: tuple[Table, ...]) -> _Contents:
+def _settled(tables: tuple[Histogram, ...]) -> _Contents:
     return _Contents(len(tables), tables, (), b"", _room(len(tables), tables))
 
 
@@ -181,7 +181,7 @@ def _folded(contents: _Contents) -> _Contents:
     arrays = [array for some in inputs for array in some]
     last = _last_fold
     if last.packed == contents.packed and _are_the_same(last.inputs, arrays):
-        tables = tuple(Table(fields) for ref in last.outputs if (fields := ref()) is not None)
+        tables = tuple(Histogram(fields) for ref in last.outputs if (fields := ref()) is not None)
         if len(tables) == contents.columns:
             return _settled(tables)
     folded = _union([contents])
@@ -223,7 +223,7 @@ def _union(parts: list[_Contents]) -> _Contents:
     return _settled(tuple(tables))
 
 
-def _concatenated(waiting: list[Rows], columns: int) -> Rows:
+def _concatenated(waiting: list[ScoredRows], columns: int) -> ScoredRows:
     def joined(arrays: list[ndarray | None], default: float) -> ndarray | None:
         if all(array is None for array in arrays):
             return None
@@ -231,14 +231,14 @@ def _concatenated(waiting: list[Rows], columns: int) -> Rows:
         filled = [np.full(rows.scores.shape, default) if x is None else x for x, rows in pairs]
         return np.concatenate(filled, axis=None)
 
-    return Rows(
+    return ScoredRows(
         np.concatenate([rows.scores for rows in waiting], axis=None),
         joined([rows.is_positive for rows in waiting], False),
         joined([rows.weights for rows in waiting], 1.0),
     )
 
 
-def _pack(rows: Rows) -> bytes:
+def _pack(rows: ScoredRows) -> bytes:
     packed = np.empty(rows.scores.shape, _PACKED_ROW)
     packed["score"] = rows.scores
     packed["is_positive"] = False if rows.is_positive is None else rows.is_positive
@@ -246,18 +246,18 @@ def _pack(rows: Rows) -> bytes:
     return packed.tobytes()
 
 
-def _unpack(packed: bytes, columns: int) -> Rows:
+def _unpack(packed: bytes, columns: int) -> ScoredRows:
     rows = np.frombuffer(packed, _PACKED_ROW).reshape(-1, columns)
     weights = rows["weight"]
     is_weighted = np.count_nonzero(weights != 1)
-    return Rows(rows["score"], rows["is_positive"], weights if is_weighted else None)
+    return ScoredRows(rows["score"], rows["is_positive"], weights if is_weighted else None)
 
 
-def _shape(tables: Sequence[Table]) -> tuple[int, int, int]:
+def _shape(tables: Sequence[Histogram]) -> tuple[int, int, int]:
     return len(tables), FIELDS, max((table.size for table in tables), default=0)
 
 
-def _padded(tables: Sequence[Table]) -> ndarray:
+def _padded(tables: Sequence[Histogram]) -> ndarray:
     array = np.full(_shape(tables), np.nan)
     for column, table in zip(array, tables, strict=True):
         column[:, : table.size] = table.all_fields()

@@ -8,7 +8,7 @@ import numpy as np
 from streammetrics._backends.base import Backend, Cells
 from streammetrics._formulas.moments import Moments
 from streammetrics._state.accumulators import Largest
-from streammetrics._state.sketch import Rows
+from streammetrics._state.sketch import ScoredRows
 
 Statistic = Any
 
@@ -18,7 +18,7 @@ def joined(statistics: Sequence[Statistic]) -> Statistic:
     first = statistics[0]
     if len(statistics) == 1 or first is None:
         return first
-    if isinstance(first, Cells | Rows):
+    if isinstance(first, Cells | ScoredRows):
         return type(first)(*map(concatenated, zip(*statistics, strict=True)))
     if isinstance(first, Moments):
         return Moments.joined(statistics)

@@ -13,7 +13,7 @@ from streammetrics._backends import Array, Backend
 from streammetrics._backends.numpy_types import widened
 from streammetrics._inputs.convert import as_numpy
 from streammetrics._inputs.errors import InputError
-from streammetrics._inputs.reading import require_same_width
+from streammetrics._inputs.schema import require_same_width
 from streammetrics._state.storage import decode_array, encode_array
 from streammetrics._state.transaction import current_transaction
 
@@ -235,9 +235,9 @@ class Variable(State, NDArrayOperatorsMixin):
         return f"<Variable {self.name}: {self.value}>"
 
 
-def require_room(state_bytes: float, cause: str) -> None:
+def require_within_limit(
+    state_bytes: float, cause: str, fix: str = "Use fewer classes, labels, thresholds or batches."
+) -> None:
     if state_bytes > MAX_STATE_BYTES:
-        raise InputError(
-            f"{cause} would need {state_bytes / (1 << 30):.3g} GiB of state, over the 1 GiB limit",
-            "Use fewer classes, labels, thresholds or batches.",
-        )
+        size = f"{state_bytes / (1 << 30):.3g} GiB"
+        raise InputError(f"{cause} would need {size} of state, over the 1 GiB limit", fix)

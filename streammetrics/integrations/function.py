@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from streammetrics._engine.stateful import Stateful
+from streammetrics._base.stateful import Stateful
 
 
 class MetricFunction:

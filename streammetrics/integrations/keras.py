@@ -14,7 +14,7 @@ from keras.src.backend.common.masking import get_keras_mask
 from keras.src.backend.common.symbolic_scope import in_symbolic_scope
 
 from streammetrics import metrics
-from streammetrics._engine.stateful import Stateful
+from streammetrics._base.stateful import Stateful
 from streammetrics.integrations.keras_hosts import HOSTS, Logs
 from streammetrics.loop import MetricCollection
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from streammetrics._engine.stateful import Stateful
+from streammetrics._base.stateful import Stateful
 from streammetrics.metrics.members import as_member
 
 Template = Stateful | str | Callable[..., object]

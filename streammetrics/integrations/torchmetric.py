@@ -6,7 +6,7 @@ from typing import Any
 import torch
 import torchmetrics
 
-from streammetrics._engine.stateful import Stateful
+from streammetrics._base.stateful import Stateful
 from streammetrics.loop import MetricCollection, synchronize
 
 

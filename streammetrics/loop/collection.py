@@ -8,12 +8,12 @@ from typing import Any, Self
 
 from streammetrics._backends import active_compiler
 from streammetrics._backends.extras import require
+from streammetrics._base.stateful import Feeding, Scalar, Stateful
 from streammetrics._config import serialization
 from streammetrics._config.options import TEXT
 from streammetrics._display.text import printable, shown
 from streammetrics._engine import plan, route
-from streammetrics._engine.hosted import compiled_call, on_host
-from streammetrics._engine.stateful import Feeding, Scalar, Stateful
+from streammetrics._engine.host_calls import compiled_call, on_host
 from streammetrics._inputs.errors import InputError
 from streammetrics._state.transaction import atomically
 from streammetrics._state.variable import State

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 from streammetrics._backends import workers
-from streammetrics._engine.stateful import Stateful
+from streammetrics._base.stateful import Stateful
 from streammetrics._inputs.errors import InputError
 
 S = TypeVar("S", bound=Stateful)

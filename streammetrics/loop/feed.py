@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from streammetrics._backends import NUMPY
+from streammetrics._base.stateful import Feeding, Stateful
 from streammetrics._engine.keywords import Weigher
-from streammetrics._engine.recipe import Source
-from streammetrics._engine.stateful import Feeding, Stateful
+from streammetrics._engine.recipe import InputMap
 from streammetrics._inputs.convert import Padded, as_numpy, converted
 from streammetrics._inputs.errors import InputError
 from streammetrics._inputs.layout import ignored_ids
-from streammetrics._inputs.outline import outline_of
+from streammetrics._inputs.spec import spec_of
 from streammetrics.metrics.members import agreed
 from streammetrics.metrics.wrapped import MeanMetricWrapper
 
@@ -23,14 +23,14 @@ class Feed:
     def __init__(self, outputs: Mapping[str | None, Mapping[str, Stateful]]) -> None:
         self.outputs = list(outputs)
         self.names = ["y_true", "y_pred", "sample_weight"] * len(outputs)
-        self.routed: list[tuple[Any, Source]] = []
+        self.routed: list[tuple[Any, InputMap]] = []
         """The built-in metrics, which the engine takes together."""
-        self.called: list[tuple[str, Stateful, Feeding, Source]] = []
+        self.called: list[tuple[str, Stateful, Feeding, InputMap]] = []
         self.keywords: set[str] = set()
-        self._extras: list[tuple[Any, Source]] = []
+        self._extras: list[tuple[Any, InputMap]] = []
         """What gives each further input: a keyword, or a member's function, which gives two."""
         for position, members in enumerate(outputs.values()):
-            labels = Source(3 * position, 3 * position + 1, 3 * position + 2)
+            labels = InputMap(3 * position, 3 * position + 1, 3 * position + 2)
             given = {"ignore_class": agreed(members.values(), "ignore_class")}
             ignored = ignored_ids(given | {"class_names": agreed(members.values(), "class_names")})
             for name, member in members.items():
@@ -43,7 +43,7 @@ class Feed:
         self.scorers = [metric for metric, source in self.routed if source.values is None]
         self.is_direct = self.outputs == [None] and not (self.called or self._extras)
 
-    def _add(self, name: str, member: Stateful, labels: Source, ignored: Any) -> None:
+    def _add(self, name: str, member: Stateful, labels: InputMap, ignored: Any) -> None:
         feeding, place = member._feeding(), len(self.names)
         source = labels
         if feeding.takes_values:
@@ -57,7 +57,7 @@ class Feed:
             self.called.append((name, member, feeding, source))
             return
         if isinstance(member, MeanMetricWrapper) and not member._is_formula:
-            source = Source(place, place, place + 1)
+            source = InputMap(place, place, place + 1)
             self.names += member._input_names
             self._extras.append((member, labels))
         self.routed.append((member, source))
@@ -130,7 +130,7 @@ class Feed:
                 keywords["sample_weight"] = weights
             member.update_state(*arguments, **keywords)
 
-    def _weigher(self, source: Source, inputs: Sequence[Any], value: Any, name: str) -> Any:
+    def _weigher(self, source: InputMap, inputs: Sequence[Any], value: Any, name: str) -> Any:
         """And its inputs on the host. Of the predictions, only their shape and mask matter."""
         y, p, weights = (inputs[i] for i in source[:3])
         given = {"y_true": _first_array(y), "sample_weight": weights, name: value}
@@ -140,10 +140,10 @@ class Feed:
         scorers = [
             metric
             for metric, own in self.routed
-            if own == Source(source.y, source.p, source.weights)
+            if own == InputMap(source.y, source.p, source.weights)
         ]
         scorers.sort(key=lambda metric: not metric._layout.ignored)
-        fit = None
+        alignment = None
         blank: Any = None
         if scorers:
             blank = np.broadcast_to(
@@ -151,9 +151,9 @@ class Feed:
             )
             if (mask := getattr(p, "_keras_mask", None)) is not None:
                 blank = Padded(blank, as_numpy(mask, "the mask of y_pred") != 0)
-            fit = scorers[0]._fit(outline_of(NUMPY, y, blank, weights))
+            alignment = scorers[0]._alignment(spec_of(NUMPY, y, blank, weights))
         host = [y, blank, weights, value]
-        return Weigher(NUMPY, source._replace(y=0, p=1, weights=2, values=3), host, fit), host
+        return Weigher(NUMPY, source._replace(y=0, p=1, weights=2, values=3), host, alignment), host
 
 
 def _first_array(labels: Any) -> Any:

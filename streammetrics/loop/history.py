@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from streammetrics._base.checkpointed import Checkpointed
+from streammetrics._base.stateful import Scalar
 from streammetrics._config.fields import configured
 from streammetrics._config.options import NOT_NEGATIVE, TEXT, integer_from, one_of
 from streammetrics._display import plots
 from streammetrics._display.text import table
-from streammetrics._engine.checkpointed import Checkpointed
-from streammetrics._engine.stateful import Scalar
 from streammetrics._inputs.errors import InputError
 from streammetrics._state.storage import decode_array, encode_array
 

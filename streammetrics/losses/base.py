@@ -6,7 +6,10 @@ from streammetrics._backends import NUMPY, Array, Backend, backend_of, without_a
 from streammetrics._backends.base import both
 from streammetrics._config.fields import Configured
 from streammetrics._config.options import CHECKS, Reduction
-from streammetrics._engine.evaluate import (
+from streammetrics._formulas.formula import Formula
+from streammetrics._inputs.errors import Advice, InputError
+from streammetrics._inputs.layout import product
+from streammetrics._losses.evaluate import (
     UNDIVIDED,
     Batch,
     Evaluation,
@@ -16,10 +19,7 @@ from streammetrics._engine.evaluate import (
     remembered,
     signature_of,
 )
-from streammetrics._engine.whole_batch import user_terms
-from streammetrics._formulas.formula import Formula
-from streammetrics._inputs.errors import Advice, InputError
-from streammetrics._inputs.layout import product
+from streammetrics._losses.whole_batch import user_terms
 
 
 @without_autograph

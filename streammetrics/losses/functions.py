@@ -4,10 +4,10 @@ from typing import Any
 
 from streammetrics._backends import Array, Backend, without_autograph
 from streammetrics._config.options import Ignored, Numbers, checked
-from streammetrics._engine.evaluate import Batch, Evaluation, are_ready, as_result, remembered
 from streammetrics._formulas import crossentropy, margins, regression, similarity
 from streammetrics._formulas.formula import Formula
 from streammetrics._inputs.errors import InputError
+from streammetrics._losses.evaluate import Batch, Evaluation, are_ready, as_result, remembered
 
 _SCALARS = frozenset({bool, int, float, type(None)})
 _evaluations: dict[Any, Any] = {}

@@ -7,10 +7,10 @@ from typing import Any
 from streammetrics._backends import Array, without_autograph
 from streammetrics._config.fields import configured, option
 from streammetrics._config.options import INTEGER, Reduction, one_or_list
-from streammetrics._engine.evaluate import Batch, Terms, library_for
-from streammetrics._engine.whole_batch import circle_terms, ctc_terms, overlap_terms
 from streammetrics._formulas import overlap
 from streammetrics._inputs.errors import InputError
+from streammetrics._losses.evaluate import Batch, Terms, library_for
+from streammetrics._losses.whole_batch import circle_terms, ctc_terms, overlap_terms
 from streammetrics.losses.base import BuiltInLoss
 
 

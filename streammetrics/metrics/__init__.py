@@ -19,6 +19,7 @@ from streammetrics.losses.functions import (
     sparse_categorical_crossentropy,
     squared_hinge,
 )
+from streammetrics.metrics import detection, epoch, image, text
 from streammetrics.metrics.accuracy import (
     Accuracy,
     BinaryAccuracy,
@@ -46,7 +47,9 @@ from streammetrics.metrics.crossentropy import (
     SparseCategoricalCrossentropy,
 )
 from streammetrics.metrics.curves import AUC, AveragePrecision
+from streammetrics.metrics.detection import *
 from streammetrics.metrics.dice import DiceScore
+from streammetrics.metrics.epoch import *
 from streammetrics.metrics.functions import (
     binary_accuracy,
     categorical_accuracy,
@@ -56,6 +59,7 @@ from streammetrics.metrics.functions import (
     sparse_top_k_categorical_accuracy,
     top_k_categorical_accuracy,
 )
+from streammetrics.metrics.image import *
 from streammetrics.metrics.iou import BinaryIoU, IoU, MeanIoU, OneHotIoU, OneHotMeanIoU
 from streammetrics.metrics.lookup import deserialize, get, serialize
 from streammetrics.metrics.margins import CategoricalHinge, Hinge, SquaredHinge
@@ -94,6 +98,7 @@ from streammetrics.metrics.regression import (
     Poisson,
     RootMeanSquaredError,
 )
+from streammetrics.metrics.text import *
 from streammetrics.metrics.wrapped import MeanMetricWrapper
 
 __all__ = [
@@ -192,5 +197,9 @@ __all__ = [
     "squared_hinge",
     "top_k_categorical_accuracy",
 ]
+__all__ += text.__all__
+__all__ += detection.__all__
+__all__ += image.__all__
+__all__ += epoch.__all__
 
 register("metrics", globals(), __all__)

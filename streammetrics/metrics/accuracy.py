@@ -11,19 +11,19 @@ from streammetrics._config.fields import configured
 from streammetrics._config.options import Ignored, Names
 from streammetrics._engine.recipe import Measure, Recipe
 from streammetrics._formulas import accuracy, outcomes
-from streammetrics._formulas.thresholds import Cuts
+from streammetrics._formulas.thresholds import Cutoffs
 from streammetrics._inputs import rules
 from streammetrics._inputs.errors import InputError
 from streammetrics._inputs.layout import with_score_rows
-from streammetrics._inputs.outline import Outline, length_of
-from streammetrics._inputs.reading import ELEMENTS, Reading, by_shape
 from streammetrics._inputs.samples import Samples
+from streammetrics._inputs.schema import ELEMENTS, Schema, by_shape
+from streammetrics._inputs.spec import BatchSpec, length_of
 from streammetrics.metrics.means import MeanOfFormula, WeightedMean, mean_recipe
 
 
 class _Accuracy(MeanOfFormula):
     direction = "max"
-    _is_rate = True
+    result_range = 0, 1
 
 
 @configured
@@ -96,14 +96,14 @@ class _TopK(_Accuracy):
     k: int
     from_sorted_ids: bool = False
 
-    def _recipe(self, outline: Outline, settled: Reading) -> Recipe:
+    def _recipe(self, spec: BatchSpec, settled: Schema) -> Recipe:
         if self.from_sorted_ids:
-            return mean_recipe(accuracy.top_k_of_sorted_ids.bind(self._settings, outline))
-        classes = length_of(outline.p.shape, self._layout.axis)
-        if 1 < classes <= self.k and self._cache.setdefault("warned", outline) is outline:
+            return mean_recipe(accuracy.top_k_of_sorted_ids.bind(self._settings, spec))
+        classes = length_of(spec.p.shape, self._layout.axis)
+        if 1 < classes <= self.k and self._cache.setdefault("warned", spec) is spec:
             message = f"{self.name} cannot fall below 1: k={self.k} covers all {classes} classes."
             warnings.warn(message, stacklevel=8)
-        return super()._recipe(outline, settled)
+        return super()._recipe(spec, settled)
 
 
 @configured
@@ -143,8 +143,8 @@ class SparseTopKCategoricalAccuracy(_TopK):
     axis: int = field(default=-1, kw_only=True)
 
 
-def _all_right(samples: Samples, cuts: Cuts) -> tuple[Any, ...]:
-    _, fp, fn = outcomes.row_outcomes(samples, outcomes.Selection(None, cuts))
+def _all_right(samples: Samples, cutoffs: Cutoffs) -> tuple[Any, ...]:
+    _, fp, fn = outcomes.row_outcomes(samples, outcomes.Selection(None, cutoffs))
     rows = samples.changed(samples.y, samples.p, samples.row_weights())
     return rows.total(fp + fn == 0), rows.weight()
 
@@ -158,7 +158,7 @@ class SubsetAccuracy(WeightedMean):
     """
 
     direction = "max"
-    _is_rate = True
+    result_range = 0, 1
     _advice = {
         "sparse": "For class ids, use SparseCategoricalAccuracy.",
         "binary": "For one score per sample, use BinaryAccuracy.",
@@ -171,15 +171,13 @@ class SubsetAccuracy(WeightedMean):
     ignore_class: Ignored | None = field(default=None, kw_only=True)
     axis: int = field(default=-1, kw_only=True)
 
-    def _recipe(self, outline: Outline, settled: Reading) -> Recipe:
-        layout = with_score_rows(self._layout, outline, splits_rows=True)._replace(true_rows=True)
-        reading = by_shape(outline, settled, self.axis)
-        if outline.y.shape == outline.p.shape and reading.kind == ELEMENTS:
-            problem = (
-                f"y_pred must have a row of scores per sample; received shape {outline.p.shape}"
-            )
+    def _recipe(self, spec: BatchSpec, settled: Schema) -> Recipe:
+        layout = with_score_rows(self._layout, spec, splits_rows=True)._replace(true_rows=True)
+        schema = by_shape(spec, settled, self.axis)
+        if spec.y.shape == spec.p.shape and schema.kind == ELEMENTS:
+            problem = f"y_pred must have a row of scores per sample; received shape {spec.p.shape}"
             raise InputError(problem, "binary")
-        cuts = Cuts((self.threshold,), self.from_logits, outline.p.type_name)
+        cutoffs = Cutoffs((self.threshold,), self.from_logits, spec.p.type_name)
         return Recipe(
-            layout, (rules.BINARY_LABELS, cuts.rule), Measure(_all_right, (cuts,)), reading
+            layout, (rules.BINARY_LABELS, cutoffs.rule), Measure(_all_right, (cutoffs,)), schema
         )

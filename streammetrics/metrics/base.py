@@ -4,20 +4,21 @@ import functools
 import inspect
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Literal, TypeVar
+from typing import Any, ClassVar, Literal, TypeVar
 
 import numpy as np
 
 from streammetrics._backends import backend_of
 from streammetrics._backends.numpy_types import rounded, widened
-from streammetrics._config.fields import is_built_in
+from streammetrics._base.stateful import UNBOUNDED, Feeding, Scalar, Stateful
+from streammetrics._config.fields import blamed, is_built_in
 from streammetrics._config.options import CHECKS, one_of
-from streammetrics._engine.hosted import on_host
-from streammetrics._engine.stateful import Feeding, Scalar, Stateful
-from streammetrics._inputs.convert import as_numpy, for_user_code, leaves
+from streammetrics._engine.host_calls import on_host
+from streammetrics._inputs.convert import as_numpy, for_user_code
 from streammetrics._inputs.errors import InputError
+from streammetrics._state.array_list import ArrayList
 from streammetrics._state.transaction import atomically, on_rollback
-from streammetrics._state.variable import Variable, require_room
+from streammetrics._state.variable import Variable, require_within_limit
 from streammetrics.metrics.undeclared import fingerprints
 
 V = TypeVar("V", bound=Variable)
@@ -57,9 +58,10 @@ class Metric(Stateful):
     dtype: str | None = None
     direction: Literal["max", "min"] | None = None
     """`"max"` if higher is better, `"min"` if lower is, or `None`."""
+    result_range: ClassVar[tuple[float, float]] = UNBOUNDED
+    """The lowest and the highest possible result. A confidence interval stays between them."""
     _checks = {key: CHECKS[key] for key in ("name", "dtype")}
     _common_arguments = ("name", "dtype")
-    _is_rate = False
     _was_fed = False
     _undeclared: frozenset[str] = frozenset()
     """Attributes that `update_state` has changed, and that are no variables."""
@@ -78,8 +80,13 @@ class Metric(Stateful):
         super().__init_subclass__(**kwargs)
         # It may come from a mixin that is no metric.
         source = next(base for base in cls.__mro__ if "update_state" in vars(base))
-        if not is_built_in(source) and (source is cls or not issubclass(source, Metric)):
+        if cls._runs_on_host(source) and (source is cls or not issubclass(source, Metric)):
             cls.update_state = on_host(_guarded(cls.update_state))  # type: ignore[method-assign]
+
+    @classmethod
+    def _runs_on_host(cls, author: type) -> bool:
+        """Whether the `update_state` that `author` defines computes with NumPy on its own."""
+        return True
 
     def __setattr__(self, attribute: str, value: Any) -> None:
         known = self.__dict__.get(attribute) if self._is_set_up else None
@@ -111,7 +118,7 @@ class Metric(Stateful):
             if initializer is None or isinstance(initializer, str):
                 initializer = _INITIAL_VALUES.apply("initializer", initializer) == "ones"
             aggregation = _AGGREGATIONS.apply("aggregation", aggregation)
-            name = name or f"variable_{sum(x.name != 'reading' for x in self._declared)}"
+            name = name or f"variable_{sum(x.name != 'schema' for x in self._declared)}"
             variable = self._track_array(Variable(name, shape, 0.0, dtype, aggregation))
         except InputError as error:
             raise self._blame(error) from None
@@ -131,10 +138,27 @@ class Metric(Stateful):
         """`add_variable`, under its older Keras name."""
         return self.add_variable(shape, initializer, dtype, aggregation, name)
 
+    def add_list(self, name: str | None = None) -> ArrayList:
+        """Declare state that grows: `append` adds rows, and `value` joins them on the first axis.
+
+        Args:
+            name: Its name in checkpoints.
+        """
+        return self._track(ArrayList(name or f"list_{len(self._declared)}"))
+
+    def _merge(self, others: list[Any]) -> None:
+        super()._merge(others)
+        self._require_lists_within_limit()
+
+    def _require_lists_within_limit(self) -> None:
+        if any(isinstance(state, ArrayList) for state in self._declared):
+            held = sum(state.declared_bytes for state in self._declared)
+            require_within_limit(held, "its rows", "Keep fewer rows or columns, or narrower types.")
+
     def _track_array(self, variable: V) -> V:
         taken = sum(state.declared_bytes for state in self._declared)
         cause = f"{variable.name} of shape {variable.declared_shape}"
-        require_room(taken + variable.declared_bytes, cause)
+        require_within_limit(taken + variable.declared_bytes, cause)
         return self._track(variable)
 
     def _nested(self) -> dict[str, Stateful]:
@@ -175,6 +199,7 @@ class Metric(Stateful):
     def _has_data(self) -> bool:
         own = (x for x in self._declared if isinstance(x, Variable) and x.raw is not x.initial)
         has_changed = any(not np.array_equal(x.value, x.fresh().value) for x in own)
+        has_changed |= any(len(x) for x in self._declared if isinstance(x, ArrayList))
         return self._was_fed or has_changed or any(x._has_data() for x in self._nested().values())
 
     def _class_names(self, given: Sequence[object] | None) -> Sequence[object] | None:
@@ -191,7 +216,7 @@ class Metric(Stateful):
         trials = np.ravel(self._trials()).tolist()
         for index, (path, value) in enumerate(found):
             own = trials[index] if len(trials) == len(found) else math.inf
-            yield Scalar((self.name, *path), value, self.direction, self._is_rate, own)
+            yield Scalar((self.name, *path), value, self.direction, self.result_range, own)
 
     def _feeding(self) -> Feeding:
         method: Any = type(self).update_state
@@ -253,18 +278,17 @@ def _returning_snapshots(result: Callable[..., Any]) -> Callable[..., Any]:
 def _guarded(update_state: Callable[..., Any]) -> Callable[..., Any]:
     """Give a user's `update_state` NumPy, watch what it changes, and undo that if it raises."""
 
+    @blamed
     @functools.wraps(update_state)
     def wrapper(self: Metric, *args: Any, **kwargs: Any) -> Any:
-        try:
-            inputs = [for_user_code(x, f"argument {i}") for i, x in enumerate(args, 1)]
-            keywords = {key: for_user_code(x, key) for key, x in kwargs.items()}
-        except InputError as error:
-            raise self._blame(error) from None
+        inputs = [for_user_code(x, f"argument {i}") for i, x in enumerate(args, 1)]
+        keywords = {key: for_user_code(x, key) for key, x in kwargs.items()}
 
         def update() -> Any:
             on_rollback(functools.partial(object.__setattr__, self, "__dict__", vars(self).copy()))
             before = fingerprints(self)
             outcome = update_state(self, *inputs, **keywords)
+            self._require_lists_within_limit()
             after = fingerprints(self)
             if after != before:
                 changed = {name for name in after if after[name] != before.get(name, ())}
@@ -279,7 +303,13 @@ def _guarded(update_state: Callable[..., Any]) -> Callable[..., Any]:
 
 def _has_weight(inputs: list[Any], keywords: dict[str, Any]) -> bool:
     weights = keywords.get("sample_weight", inputs[2] if len(inputs) == 3 else None)
-    is_empty = any(getattr(x, "size", 1) == 0 for x in leaves(dict(enumerate(inputs))))
+    # A sample may have empty parts, as an image without boxes has, so only the first axis counts.
+    given = [
+        x for values in inputs for x in (values.values() if type(values) is dict else [values])
+    ]
+    is_empty = any(
+        len(x) == 0 for x in given if isinstance(x, list) or getattr(x, "shape", ()) != ()
+    )
     return not is_empty and (
         not isinstance(weights, np.ndarray | float | int) or bool(np.any(weights))
     )

@@ -11,18 +11,18 @@ from streammetrics._backends import Array, Backend
 from streammetrics._config.fields import configured
 from streammetrics._config.options import Ignored, Names
 from streammetrics._display import plots
-from streammetrics._engine.hosted import reads_state
+from streammetrics._engine.host_calls import reads_state
 from streammetrics._engine.recipe import Measure, Recipe
 from streammetrics._formulas import brier
 from streammetrics._formulas.agreement import ratio
 from streammetrics._formulas.outcomes import Classes
-from streammetrics._formulas.thresholds import Cuts
+from streammetrics._formulas.thresholds import Cutoffs
 from streammetrics._inputs import rules
 from streammetrics._inputs.errors import CHANNELS_FIRST
 from streammetrics._inputs.layout import Layout, with_score_rows
-from streammetrics._inputs.outline import Outline
-from streammetrics._inputs.reading import ELEMENTS, ROWS, Reading, by_shape
 from streammetrics._inputs.samples import Samples
+from streammetrics._inputs.schema import ELEMENTS, ROWS, Schema, by_shape
+from streammetrics._inputs.spec import BatchSpec
 from streammetrics._state.statistics import dense
 from streammetrics._state.variable import Variable
 from streammetrics.metrics.counting import label_rule
@@ -39,12 +39,12 @@ class _OfProbabilities(StreamingMetric):
     class_names: Names | None = field(default=None, kw_only=True)
     axis: int = field(default=-1, kw_only=True)
 
-    def _read(self, outline: Outline, settled: Reading) -> tuple[Layout, Reading]:
+    def _read(self, spec: BatchSpec, settled: Schema) -> tuple[Layout, Schema]:
         # Only one value per sample is binary here, so wide input is rows whatever came before.
-        reading = by_shape(outline, settled._replace(is_sequence=0), self.axis)
-        if reading.kind == ROWS:
-            return with_score_rows(self._layout, outline), reading
-        return self._elements, Reading(ELEMENTS)
+        schema = by_shape(spec, settled._replace(is_sequence=0), self.axis)
+        if schema.kind == ROWS:
+            return with_score_rows(self._layout, spec), schema
+        return self._elements, Schema(ELEMENTS)
 
 
 @configured
@@ -63,11 +63,11 @@ class BrierScore(_OfProbabilities, WeightedMean):
     name: str = "brier_score"
     dtype: str | None = None
 
-    def _recipe(self, outline: Outline, settled: Reading) -> Recipe:
-        layout, reading = self._read(outline, settled)
+    def _recipe(self, spec: BatchSpec, settled: Schema) -> Recipe:
+        layout, schema = self._read(spec, settled)
         formula = brier.categorical_brier if layout.true_rows else brier.sparse_brier
         formula = formula if layout.pred_rows else brier.binary_brier
-        return mean_recipe(formula.bind(self._settings | {"axis": layout.axis}, outline), reading)
+        return mean_recipe(formula.bind(self._settings | {"axis": layout.axis}, spec), schema)
 
 
 def _reliability(samples: Samples, num_bins: int, from_logits: bool) -> tuple[Any, ...]:
@@ -77,9 +77,9 @@ def _reliability(samples: Samples, num_bins: int, from_logits: bool) -> tuple[An
         confidence, hits = xp.sigmoid(xp.wide(p)) if from_logits else p, xp.is_one(y)
     else:
         actual, top = Classes(p.shape[-1]).of(samples)
-        confidence = xp.exp(-xp.surprise_at(p, top)) if from_logits else xp.pick(p, top)
+        confidence = xp.exp(-xp.sparse_cross_entropy(p, top)) if from_logits else xp.pick(p, top)
         hits = actual == top
-    edges = Cuts(range(1, num_bins), False, xp.type_name(confidence), num_bins)
+    edges = Cutoffs(range(1, num_bins), False, xp.type_name(confidence), num_bins)
     bins = edges.bins(xp, confidence)
     return tuple(samples.table(bins, num_bins, amounts) for amounts in (None, confidence, hits))
 
@@ -111,16 +111,16 @@ class CalibrationError(_OfProbabilities):
         self.bins = Variable("bins", (3, self.num_bins))
         return (self.bins,)
 
-    def _recipe(self, outline: Outline, settled: Reading) -> Recipe:
-        layout, reading = self._read(outline, settled)
-        labels = rules.ONE_HOT if layout.true_rows else (label_rule(layout, outline),)
+    def _recipe(self, spec: BatchSpec, settled: Schema) -> Recipe:
+        layout, schema = self._read(spec, settled)
+        labels = rules.ONE_HOT if layout.true_rows else (label_rule(layout, spec),)
         scores = rules.ANY_SCORES if self.from_logits else rules.PROBABILITIES
         measure, size = Measure(_reliability, (self.num_bins, self.from_logits)), self.num_bins
 
         def share(xp: Backend, tables: Any) -> tuple[Array]:
             return (xp.stack([xp.wide(dense(xp, table, size)) for table in tables]),)
 
-        return Recipe(layout, (*labels, scores), measure, reading, share)
+        return Recipe(layout, (*labels, scores), measure, schema, share)
 
     def result(self) -> float:
         weight, confidence, hits = self.bins.view
@@ -149,7 +149,7 @@ class CalibrationRatio(_OfProbabilities):
         self.predicted, self.observed = Variable("predicted"), Variable("observed")
         return self.predicted, self.observed
 
-    def _recipe(self, outline: Outline, settled: Reading) -> Recipe:
+    def _recipe(self, spec: BatchSpec, settled: Schema) -> Recipe:
         checks = rules.BINARY_LABELS, *[rules.PROBABILITIES_OR_NAN] * (not self.from_logits)
         return Recipe(self._layout, checks, Measure(_positives, (self.from_logits,)))
 

@@ -12,14 +12,14 @@ from streammetrics._config.fields import configured, option
 from streammetrics._config.options import Ignored, Names, one_of
 from streammetrics._display import plots
 from streammetrics._display.text import table
-from streammetrics._engine.hosted import reads_state
+from streammetrics._engine.host_calls import reads_state
 from streammetrics._engine.recipe import Measure, Recipe
 from streammetrics._formulas import agreement, outcomes
 from streammetrics._formulas.agreement import ratio
-from streammetrics._formulas.thresholds import Cuts
+from streammetrics._formulas.thresholds import Cutoffs
 from streammetrics._inputs.errors import InputError
-from streammetrics._inputs.outline import Outline
-from streammetrics._inputs.reading import Reading, by_shape
+from streammetrics._inputs.schema import Schema, by_shape
+from streammetrics._inputs.spec import BatchSpec
 from streammetrics._state.table import Table
 from streammetrics._state.variable import Variable
 from streammetrics.metrics.counting import single_label
@@ -44,14 +44,14 @@ class _OfAnyClassInput(MatrixMetric):
     class_names: Names | None = field(default=None, kw_only=True)
     axis: int = field(default=-1, kw_only=True)
 
-    def _recipe(self, outline: Outline, settled: Reading) -> Recipe:
-        reading = by_shape(outline, settled, self.axis, self.num_classes)
-        cuts = Cuts((0.5,), self.from_logits, outline.p.type_name)
+    def _recipe(self, spec: BatchSpec, settled: Schema) -> Recipe:
+        schema = by_shape(spec, settled, self.axis, self.num_classes)
+        cutoffs = Cutoffs((0.5,), self.from_logits, spec.p.type_name)
         found = single_label(
-            self._layout, outline, reading, self.num_classes, cuts, self.from_logits
+            self._layout, spec, schema, self.num_classes, cutoffs, self.from_logits
         )
         layout, checks, classes = found
-        return Recipe(layout, checks, Measure(outcomes.confusion, (classes,)), reading)
+        return Recipe(layout, checks, Measure(outcomes.confusion, (classes,)), schema)
 
 
 @configured

@@ -21,10 +21,10 @@ from streammetrics._formulas import (
 )
 from streammetrics._formulas.agreement import ratio
 from streammetrics._formulas.moments import Moments
-from streammetrics._inputs.layout import Layout
-from streammetrics._inputs.outline import Outline
-from streammetrics._inputs.reading import COLUMNS, ELEMENTS, ROWS, Reading
+from streammetrics._inputs.layout import WHOLE_ITEMS, Layout
 from streammetrics._inputs.samples import Samples
+from streammetrics._inputs.schema import COLUMNS, ELEMENTS, ROWS, Schema
+from streammetrics._inputs.spec import BatchSpec
 from streammetrics._state.accumulators import PerOutput, RunningMoments
 from streammetrics._state.variable import Variable
 from streammetrics.metrics.base import Result
@@ -39,7 +39,10 @@ def _residuals(samples: Samples) -> tuple[Any, ...]:
 
 
 def _moments(samples: Samples) -> tuple[Any, ...]:
-    return None, None, Moments.of(samples, samples.y, samples.p)
+    y, p = samples.y, samples.p
+    if p.ndim > 2:  # Each value of a whole item is a column.
+        y, p = (samples.xp.reshape(x, (x.shape[0], -1)) for x in (y, p))
+    return None, None, Moments.of(samples, y, p)
 
 
 @configured
@@ -75,9 +78,9 @@ class R2Score(StreamingMetric):
         self.num_samples = Variable("num_samples")
         return self.moments, self.squared_error, self.num_samples
 
-    def _recipe(self, outline: Outline, settled: Reading) -> Recipe:
-        layout, reading = per_output(outline, settled, self.num_outputs)
-        return Recipe(layout, (), Measure(_residuals), reading)
+    def _recipe(self, spec: BatchSpec, settled: Schema) -> Recipe:
+        layout, schema = per_output(spec, settled, self.num_outputs)
+        return Recipe(layout, (), Measure(_residuals), schema)
 
     @np.errstate(invalid="ignore", over="ignore")
     def result(self) -> Result:
@@ -118,27 +121,27 @@ class _Correlation(MeanOfFormula):
         self.moments = RunningMoments("moments", self.num_outputs)
         return *super()._state(), self.moments
 
-    def _recipe(self, outline: Outline, settled: Reading) -> Recipe:
-        shape, axis = outline.p.shape, self._layout.axis
+    def _recipe(self, spec: BatchSpec, settled: Schema) -> Recipe:
+        shape, axis = spec.p.shape, self._layout.axis
         is_along_stream = axis == 0 or axis == -len(shape) < -1
         if is_along_stream or self.multioutput == "raw_values":
             known = settled._replace(kind=ROWS) if settled.kind == COLUMNS else settled
-            layout, reading = per_output(outline, known, None, -1 if is_along_stream else axis)
-            if is_along_stream and len(shape) > 2:
-                layout, reading = (
-                    Layout(True, True, flattens=True),
-                    Reading(ROWS, math.prod(shape[1:])),
+            layout, schema = per_output(spec, known, None, -1 if is_along_stream else axis)
+            if is_along_stream and len(shape) > 2 and spec.y.shape == shape:
+                layout, schema = (
+                    WHOLE_ITEMS,
+                    Schema(ROWS, math.prod(shape[1:])),
                 )
-            reading = reading._replace(kind=COLUMNS if reading.kind == ROWS else ELEMENTS)
+            schema = schema._replace(kind=COLUMNS if schema.kind == ROWS else ELEMENTS)
         elif (len(shape) < 2 and settled.kind != ROWS) or (
             shape[-1] == 1 and (len(shape) == 2 or axis in (-1, len(shape) - 1))
         ):
-            layout, reading = Layout(), Reading(ELEMENTS, 1)
+            layout, schema = Layout(), Schema(ELEMENTS, 1)
         else:
-            recipe = super()._recipe(outline, settled)
-            return recipe._replace(reading=Reading(ROWS), share=lambda xp, sums: (*sums, None))
-        require_columns("num_outputs", self.num_outputs, reading.width)
-        return Recipe(layout, (), Measure(_moments), reading)
+            recipe = super()._recipe(spec, settled)
+            return recipe._replace(schema=Schema(ROWS), share=lambda xp, sums: (*sums, None))
+        require_columns("num_outputs", self.num_outputs, schema.width)
+        return Recipe(layout, (), Measure(_moments), schema)
 
     @np.errstate(all="ignore")
     def result(self) -> Result:

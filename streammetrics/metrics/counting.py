@@ -14,87 +14,88 @@ from streammetrics._engine.recipe import Measure, Recipe
 from streammetrics._formulas import agreement, outcomes
 from streammetrics._formulas.agreement import Rate, ratio
 from streammetrics._formulas.outcomes import Classes, Selection
-from streammetrics._formulas.thresholds import Cuts
+from streammetrics._formulas.thresholds import Cutoffs
 from streammetrics._inputs import rules
 from streammetrics._inputs.errors import InputError
 from streammetrics._inputs.layout import Layout, with_score_rows
-from streammetrics._inputs.outline import Outline, length_of
-from streammetrics._inputs.reading import ELEMENTS, LABEL_ROWS, ROWS, Reading, by_shape
 from streammetrics._inputs.rules import Rule
 from streammetrics._inputs.samples import Samples
+from streammetrics._inputs.schema import ELEMENTS, LABEL_ROWS, ROWS, Schema, by_shape
+from streammetrics._inputs.spec import BatchSpec, length_of
 from streammetrics._state.statistics import dense
 from streammetrics._state.table import Table, padded
-from streammetrics._state.variable import Variable, require_room
+from streammetrics._state.variable import Variable, require_within_limit
 from streammetrics.metrics.streaming import require_class_names, require_columns
 
 _COUNTS = "true_positives", "false_positives", "false_negatives"
 
 
-def label_rule(layout: Layout, outline: Outline) -> Rule:
+def label_rule(layout: Layout, spec: BatchSpec) -> Rule:
     """For labels that say yes or no, or class ids beside rows of scores."""
     if layout.pred_rows and not layout.true_rows:
-        return rules.class_ids(length_of(outline.p.shape, layout.axis))
+        return rules.class_ids(length_of(spec.p.shape, layout.axis))
     return rules.BINARY_LABELS
 
 
-def is_softmax(layout: Layout, cuts: Cuts) -> bool:
+def is_softmax(layout: Layout, cutoffs: Cutoffs) -> bool:
     """Class ids say that the classes compete."""
-    return layout.pred_rows and not layout.true_rows and cuts.from_logits and cuts.are_probabilities
+    return (
+        layout.pred_rows
+        and not layout.true_rows
+        and cutoffs.from_logits
+        and cutoffs.are_probabilities
+    )
 
 
 def one_class_of(
-    layout: Layout, outline: Outline, settled: Reading, class_id: int
-) -> tuple[Layout, Reading]:
-    width = length_of(outline.p.shape, layout.axis)
-    if (
-        len(outline.p.shape) == 1
-        and outline.y.shape
-        and (settled.kind, settled.width) != (ROWS, width)
-    ):
+    layout: Layout, spec: BatchSpec, settled: Schema, class_id: int
+) -> tuple[Layout, Schema]:
+    width = length_of(spec.p.shape, layout.axis)
+    if len(spec.p.shape) == 1 and spec.y.shape and (settled.kind, settled.width) != (ROWS, width):
         raise InputError(
             "y_pred must have a column per class for class_id to choose from; "
-            f"received shape {outline.p.shape}",
+            f"received shape {spec.p.shape}",
             "One score per sample needs no class_id.",
         )
-    layout = with_score_rows(layout._replace(min_classes=1), outline, splits_rows=True)
-    layout.fit(outline)
+    layout = with_score_rows(layout._replace(min_classes=1), spec, splits_rows=True)
+    layout.align(spec)
     if class_id >= width:
         problem = f"y_pred must have a column for class_id={class_id}; received {width} columns"
         raise InputError(problem, "Class ids count from 0.")
-    return layout, Reading(ROWS, width)
+    return layout, Schema(ROWS, width)
 
 
 def single_label(
     layout: Layout,
-    outline: Outline,
-    reading: Reading,
+    spec: BatchSpec,
+    schema: Schema,
     count: int | None,
-    cuts: Cuts,
+    cutoffs: Cutoffs,
     are_scores: bool,
 ) -> tuple[Layout, tuple[Rule, ...], Classes]:
     """One true and one predicted class per sample. One score per sample makes two classes."""
-    if reading.kind != ELEMENTS:
-        if reading.kind == ROWS:
-            layout = with_score_rows(layout, outline)
+    if schema.kind != ELEMENTS:
+        if schema.kind == ROWS:
+            layout = with_score_rows(layout, spec)
         else:
             layout = layout._replace(true_rows=True)
-        layout.fit(outline)
-        require_columns("num_classes", count, reading.width)
-        labels = rules.ONE_HOT if layout.true_rows else (rules.class_ids(reading.width),)
-        scores = rules.ANY_SCORES if layout.pred_rows else rules.class_ids(reading.width, "y_pred")
-        return layout, (*labels, scores), Classes(reading.width)
+        layout.align(spec)
+        require_columns("num_classes", count, schema.width)
+        labels = rules.ONE_HOT if layout.true_rows else (rules.class_ids(schema.width),)
+        scores = rules.ANY_SCORES if layout.pred_rows else rules.class_ids(schema.width, "y_pred")
+        return layout, (*labels, scores), Classes(schema.width)
     layout, limit = layout._replace(axis=-1), count or outcomes.MOST_CLASSES
-    if (
-        count in (None, 2)
-        and not outline.p.is_text
-        and (are_scores or (outline.p.is_float and count))
-    ):
-        return layout, (rules.class_ids(2)._replace(fix="labels"), cuts.rule), Classes(count, cuts)
-    if count is None and outline.p.is_float:
+    if count in (None, 2) and not spec.p.is_text and (are_scores or (spec.p.is_float and count)):
+        return (
+            layout,
+            (rules.class_ids(2)._replace(fix="labels"), cutoffs.rule),
+            Classes(count, cutoffs),
+        )
+    if count is None and spec.p.is_float:
         strays = outcomes.IDS_OR_PROBABILITIES
         bounded = Rule("y_pred", strays.expected, strays.fix, Bounds(-1, limit - 1))
         checks = rules.class_ids(limit), bounded, strays
-        return layout, checks, Classes(None, cuts, may_be_ids=True)
+        return layout, checks, Classes(None, cutoffs, may_be_ids=True)
     return layout, (rules.class_ids(limit), rules.class_ids(limit, "y_pred")), Classes(count)
 
 
@@ -119,40 +120,40 @@ class Counting:
     def state(self) -> Sequence[Variable]:
         raise NotImplementedError
 
-    def recipe(self, outline: Outline, settled: Reading) -> Recipe:
+    def recipe(self, spec: BatchSpec, settled: Schema) -> Recipe:
         raise NotImplementedError
 
-    def result(self, state: Sequence[Variable], reading: Reading) -> Any:
+    def result(self, state: Sequence[Variable], schema: Schema) -> Any:
         raise NotImplementedError
 
-    def trials(self, state: Sequence[Variable], reading: Reading) -> Any:
+    def trials(self, state: Sequence[Variable], schema: Schema) -> Any:
         return math.inf
 
-    def _cuts(self, outline: Outline, thresholds: Sequence[float] | None = None) -> Cuts:
+    def _cutoffs(self, spec: BatchSpec, thresholds: Sequence[float] | None = None) -> Cutoffs:
         given = self.thresholds or (0.5,) if thresholds is None else thresholds
-        return Cuts(tuple(sorted(set(given))), self.from_logits, outline.p.type_name)
+        return Cutoffs(tuple(sorted(set(given))), self.from_logits, spec.p.type_name)
 
-    def _selection(self, layout: Layout, outline: Outline, threshold: float | None) -> Selection:
-        cuts = None if threshold is None else self._cuts(outline, [threshold])
-        softmax = cuts is not None and is_softmax(layout, cuts)
-        return Selection(self.top_k, cuts and (cuts.widened() if softmax else cuts), softmax)
-
-    def _rows(self, outline: Outline) -> tuple[Layout, tuple[Rule, ...], Selection]:
-        layout = with_score_rows(self.layout, outline, splits_rows=True)
-        selection = self._selection(
-            layout, outline, self.thresholds[0] if self.thresholds else None
+    def _selection(self, layout: Layout, spec: BatchSpec, threshold: float | None) -> Selection:
+        cutoffs = None if threshold is None else self._cutoffs(spec, [threshold])
+        softmax = cutoffs is not None and is_softmax(layout, cutoffs)
+        return Selection(
+            self.top_k, cutoffs and (cutoffs.widened() if softmax else cutoffs), softmax
         )
+
+    def _rows(self, spec: BatchSpec) -> tuple[Layout, tuple[Rule, ...], Selection]:
+        layout = with_score_rows(self.layout, spec, splits_rows=True)
+        selection = self._selection(layout, spec, self.thresholds[0] if self.thresholds else None)
         checks = [
-            label_rule(layout, outline),
-            selection.cuts.rule if selection.cuts else rules.ANY_SCORES,
+            label_rule(layout, spec),
+            selection.cutoffs.rule if selection.cutoffs else rules.ANY_SCORES,
         ]
         if layout.true_rows and selection == Selection():
             checks.append(outcomes.ONE_LABEL_BESIDE_SCORES)
         return layout, tuple(checks), selection
 
 
-def _binned(samples: Samples, cuts: Cuts, class_id: int | None, softmax: bool) -> Any:
-    return outcomes.between_thresholds(outcomes.one_column(samples, class_id, softmax), cuts)
+def _binned(samples: Samples, cutoffs: Cutoffs, class_id: int | None, softmax: bool) -> Any:
+    return outcomes.between_thresholds(outcomes.one_column(samples, class_id, softmax), cutoffs)
 
 
 def _among_top(samples: Samples, selections: tuple[Selection, ...]) -> tuple[Any, ...]:
@@ -165,33 +166,33 @@ class ByThreshold(Counting):
     def state(self) -> Sequence[Variable]:
         return [Variable(name, (len(self.thresholds) or 1,)) for name in _COUNTS]
 
-    def recipe(self, outline: Outline, settled: Reading, chosen: slice = slice(3)) -> Recipe:
-        layout, reading, cuts = self.layout, Reading(), self._cuts(outline)
+    def recipe(self, spec: BatchSpec, settled: Schema, chosen: slice = slice(3)) -> Recipe:
+        layout, schema, cutoffs = self.layout, Schema(), self._cutoffs(spec)
         if self.top_k:
-            return self._top_k_recipe(outline, settled)
+            return self._top_k_recipe(spec, settled)
         if self.class_id is not None:
-            layout, reading = one_class_of(self.layout, outline, settled, self.class_id)
-        checks, softmax = (label_rule(layout, outline), cuts.rule), is_softmax(layout, cuts)
-        options = cuts.widened() if softmax else cuts, self.class_id, softmax
+            layout, schema = one_class_of(self.layout, spec, settled, self.class_id)
+        checks, softmax = (label_rule(layout, spec), cutoffs.rule), is_softmax(layout, cutoffs)
+        options = cutoffs.widened() if softmax else cutoffs, self.class_id, softmax
         if len(self.thresholds) < 2:
             measure = Measure(outcomes.at_thresholds, options)
-            return Recipe(layout, checks, measure, reading, lambda xp, counts: counts[chosen])
-        places = np.searchsorted(cuts.thresholds, self.thresholds)
+            return Recipe(layout, checks, measure, schema, lambda xp, counts: counts[chosen])
+        places = np.searchsorted(cutoffs.thresholds, self.thresholds)
 
         def share(xp: Backend, table: Any) -> Any:
-            table = dense(xp, table, 2 * len(cuts.thresholds) + 2).reshape(-1, 2)
+            table = dense(xp, table, 2 * len(cutoffs.thresholds) + 2).reshape(-1, 2)
             below, above = table.cumsum(0)[places], table[::-1].cumsum(0)[-2 - places]
             return (above[:, 1], above[:, 0], below[:, 1], below[:, 0])[chosen]
 
-        return Recipe(layout, checks, Measure(_binned, options), reading, share)
+        return Recipe(layout, checks, Measure(_binned, options), schema, share)
 
-    def _top_k_recipe(self, outline: Outline, settled: Reading) -> Recipe:
-        layout, checks, _ = self._rows(outline)
-        reading, class_id = Reading(), self.class_id
+    def _top_k_recipe(self, spec: BatchSpec, settled: Schema) -> Recipe:
+        layout, checks, _ = self._rows(spec)
+        schema, class_id = Schema(), self.class_id
         if class_id is not None:
-            reading = one_class_of(self.layout, outline, settled, class_id)[1]
-        selections = tuple(self._selection(layout, outline, x) for x in self.thresholds or [None])
-        checks = (checks[0], self._cuts(outline).rule) if self.thresholds else checks
+            schema = one_class_of(self.layout, spec, settled, class_id)[1]
+        selections = tuple(self._selection(layout, spec, x) for x in self.thresholds or [None])
+        checks = (checks[0], self._cutoffs(spec).rule) if self.thresholds else checks
 
         def share(xp: Backend, found: Any) -> list[Any]:
             return [
@@ -199,13 +200,13 @@ class ByThreshold(Counting):
                 for counts in zip(*found, strict=True)
             ]
 
-        return Recipe(layout, checks, Measure(_among_top, (selections,)), reading, share)
+        return Recipe(layout, checks, Measure(_among_top, (selections,)), schema, share)
 
-    def result(self, state: Sequence[Variable], reading: Reading) -> Any:
+    def result(self, state: Sequence[Variable], schema: Schema) -> Any:
         counts = [count.view if len(self.thresholds) > 1 else float(count) for count in state]
         return ratio(*self.rate(*counts), self.zero_division)
 
-    def trials(self, state: Sequence[Variable], reading: Reading) -> Any:
+    def trials(self, state: Sequence[Variable], schema: Schema) -> Any:
         return self.rate(*(count.view for count in state))[1]
 
 
@@ -214,47 +215,47 @@ class ByClass(Counting):
 
     def state(self) -> Sequence[Variable]:
         require_class_names(self.class_names, self.num_classes)
-        require_room(24 * (self.num_classes or 0), f"num_classes={self.num_classes}")
+        require_within_limit(24 * (self.num_classes or 0), f"num_classes={self.num_classes}")
         return [Table(name, (self.num_classes,)) for name in _COUNTS]
 
-    def recipe(self, outline: Outline, settled: Reading) -> Recipe:
-        reading = by_shape(outline, settled, self.layout.axis, self.num_classes)
-        if reading.kind == ROWS and not self.is_single_label:
-            layout, checks, selection = self._rows(outline)
+    def recipe(self, spec: BatchSpec, settled: Schema) -> Recipe:
+        schema = by_shape(spec, settled, self.layout.axis, self.num_classes)
+        if schema.kind == ROWS and not self.is_single_label:
+            layout, checks, selection = self._rows(spec)
             if layout.true_rows or layout.by_entry or selection != Selection():
-                layout.fit(outline)
-                require_columns("num_classes", self.num_classes, reading.width)
+                layout.align(spec)
+                require_columns("num_classes", self.num_classes, schema.width)
                 return Recipe(
-                    layout, checks, Measure(outcomes.column_outcomes, (selection,)), reading
+                    layout, checks, Measure(outcomes.column_outcomes, (selection,)), schema
                 )
-        cuts, are_scores = self._cuts(outline), self.from_logits or bool(self.thresholds)
-        if reading.kind == ELEMENTS and self._is_binary(outline, settled, are_scores):
-            measure = Measure(outcomes.at_thresholds, (cuts, None, False))
-            layout, checks = self.layout, (rules.BINARY_LABELS, cuts.rule)
-            return Recipe(layout, checks, measure, reading._replace(width=1), lambda xp, x: x[:3])
-        count = self.num_classes or (len(self.class_names) if reading.kind == ELEMENTS else 0)
+        cutoffs, are_scores = self._cutoffs(spec), self.from_logits or bool(self.thresholds)
+        if schema.kind == ELEMENTS and self._is_binary(spec, settled, are_scores):
+            measure = Measure(outcomes.at_thresholds, (cutoffs, None, False))
+            layout, checks = self.layout, (rules.BINARY_LABELS, cutoffs.rule)
+            return Recipe(layout, checks, measure, schema._replace(width=1), lambda xp, x: x[:3])
+        count = self.num_classes or (len(self.class_names) if schema.kind == ELEMENTS else 0)
         layout, checks, classes = single_label(
-            self.layout, outline, reading, count or None, cuts, are_scores
+            self.layout, spec, schema, count or None, cutoffs, are_scores
         )
-        reading = reading._replace(width=classes.size or 0)
-        return Recipe(layout, checks, Measure(outcomes.pair_outcomes, (classes,)), reading)
+        schema = schema._replace(width=classes.size or 0)
+        return Recipe(layout, checks, Measure(outcomes.pair_outcomes, (classes,)), schema)
 
-    def _is_binary(self, outline: Outline, settled: Reading, are_scores: bool) -> bool:
-        if not self.scores_positives or (self.num_classes or 1) > 1 or outline.p.is_text:
+    def _is_binary(self, spec: BatchSpec, settled: Schema, are_scores: bool) -> bool:
+        if not self.scores_positives or (self.num_classes or 1) > 1 or spec.p.is_text:
             return False
         if settled.kind == ELEMENTS:
             return settled.width == 1
-        return are_scores or self.average is None or outline.p.is_float
+        return are_scores or self.average is None or spec.p.is_float
 
-    def counts(self, state: Sequence[Variable], reading: Reading) -> list[ndarray]:
+    def counts(self, state: Sequence[Variable], schema: Schema) -> list[ndarray]:
         counts = [count.value for count in state]
         known = max(map(len, counts))
         # Class ids alone tell only that there are at least two classes.
-        classes = reading.width or max(known, len(self.class_names), 2 * bool(known))
+        classes = schema.width or max(known, len(self.class_names), 2 * bool(known))
         return [padded(count, classes) for count in counts]
 
-    def result(self, state: Sequence[Variable], reading: Reading) -> Any:
-        counts = self.counts(state, reading)
+    def result(self, state: Sequence[Variable], schema: Schema) -> Any:
+        counts = self.counts(state, schema)
         if len(counts[0]) < 2:  # No data yet, or one score per sample.
             return ratio(*self.rate(*(float(x.sum()) for x in counts)), self.zero_division)
         if self.average in (None, "none"):
@@ -262,8 +263,8 @@ class ByClass(Counting):
         ignored = self.layout.ignored
         return agreement.averaged(self.rate, counts, str(self.average), ignored, self.zero_division)
 
-    def trials(self, state: Sequence[Variable], reading: Reading) -> Any:
-        trials = self.rate(*self.counts(state, reading))[1]
+    def trials(self, state: Sequence[Variable], schema: Schema) -> Any:
+        trials = self.rate(*self.counts(state, schema))[1]
         return trials if self.average in (None, "none") else trials.sum()
 
 
@@ -281,20 +282,18 @@ class BySample(Counting):
     def state(self) -> Sequence[Variable]:
         return Variable("total"), Variable("count")
 
-    def recipe(self, outline: Outline, settled: Reading) -> Recipe:
-        reading = by_shape(outline, settled, self.layout.axis)
-        if reading.kind in (ELEMENTS, LABEL_ROWS):
-            self.layout._replace(axis=-1, true_rows=reading.kind == LABEL_ROWS).fit(outline)
-            problem = (
-                f'average="samples" needs rows of predictions; received shape {outline.p.shape}'
-            )
+    def recipe(self, spec: BatchSpec, settled: Schema) -> Recipe:
+        schema = by_shape(spec, settled, self.layout.axis)
+        if schema.kind in (ELEMENTS, LABEL_ROWS):
+            self.layout._replace(axis=-1, true_rows=schema.kind == LABEL_ROWS).align(spec)
+            problem = f'average="samples" needs rows of predictions; received shape {spec.p.shape}'
             raise InputError(problem, 'For one prediction per sample, pass average="micro".')
-        layout, checks, selection = self._rows(outline)
-        require_columns("num_classes", self.num_classes, reading.width)
+        layout, checks, selection = self._rows(spec)
+        require_columns("num_classes", self.num_classes, schema.width)
         undefined = None if math.isnan(self.zero_division) else self.zero_division
         return Recipe(
-            layout, checks, Measure(_mean_rate, (selection, self.rate, undefined)), reading
+            layout, checks, Measure(_mean_rate, (selection, self.rate, undefined)), schema
         )
 
-    def result(self, state: Sequence[Variable], reading: Reading) -> Any:
+    def result(self, state: Sequence[Variable], schema: Schema) -> Any:
         return ratio(state[0].raw, state[1].raw, self.zero_division)

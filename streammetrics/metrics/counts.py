@@ -11,8 +11,8 @@ from attrs import field
 from streammetrics._config.fields import configured
 from streammetrics._config.options import Ignored, Names, Numbers
 from streammetrics._engine.recipe import Recipe
-from streammetrics._inputs.outline import Outline
-from streammetrics._inputs.reading import Reading
+from streammetrics._inputs.schema import Schema
+from streammetrics._inputs.spec import BatchSpec
 from streammetrics._state.variable import Variable
 from streammetrics.metrics.base import Result
 from streammetrics.metrics.counting import ByThreshold
@@ -39,9 +39,9 @@ class _Count(StreamingMetric):
         self.accumulator = Variable("accumulator", (len(self.thresholds),))
         return (self.accumulator,)
 
-    def _recipe(self, outline: Outline, settled: Reading) -> Recipe:
+    def _recipe(self, spec: BatchSpec, settled: Schema) -> Recipe:
         counting = ByThreshold(self._layout, tuple(self.thresholds), self.from_logits)
-        return counting.recipe(outline, settled, slice(self._outcome, self._outcome + 1))
+        return counting.recipe(spec, settled, slice(self._outcome, self._outcome + 1))
 
     def result(self) -> Result:
         counts = self.accumulator.value

@@ -21,27 +21,27 @@ from streammetrics._config.options import (
     one_of,
 )
 from streammetrics._display import plots
-from streammetrics._engine.hosted import reads_state
+from streammetrics._engine.host_calls import reads_state
 from streammetrics._engine.recipe import Measure, Recipe
 from streammetrics._formulas import curves, outcomes
 from streammetrics._formulas.curves import Bins, Counts, Points
 from streammetrics._formulas.formula import EPSILON
-from streammetrics._formulas.sketch import EMPTY_TABLE
-from streammetrics._formulas.thresholds import Cuts
+from streammetrics._formulas.sketch import EMPTY_HISTOGRAM
+from streammetrics._formulas.thresholds import Cutoffs
 from streammetrics._inputs import rules
 from streammetrics._inputs.errors import InputError
 from streammetrics._inputs.layout import Layout, product, with_score_rows
-from streammetrics._inputs.outline import Outline
-from streammetrics._inputs.reading import ELEMENTS, ROWS, Reading, by_shape
 from streammetrics._inputs.samples import Samples
-from streammetrics._state.sketch import Rows, Sketch, require_room_for
+from streammetrics._inputs.schema import ELEMENTS, ROWS, Schema, by_shape
+from streammetrics._inputs.spec import BatchSpec
+from streammetrics._state.sketch import ScoredRows, Sketch, require_sketch_within_limit
 from streammetrics._state.statistics import mapped
 from streammetrics._state.table import Table, padded
-from streammetrics._state.variable import Variable, require_room
+from streammetrics._state.variable import Variable, require_within_limit
 from streammetrics.metrics.counting import is_softmax, label_rule, one_class_of
 from streammetrics.metrics.streaming import StreamingMetric, require_columns
 
-_NO_BINS = Bins.of_table(EMPTY_TABLE)
+_NO_BINS = Bins.of_table(EMPTY_HISTOGRAM)
 
 
 def _scored(
@@ -55,16 +55,16 @@ def _scored(
     return samples.changed(samples.y, samples.p, weights)
 
 
-def _listed(samples: Samples, *options: Any) -> tuple[Rows]:
+def _listed(samples: Samples, *options: Any) -> tuple[ScoredRows]:
     xp, samples = samples.xp, _scored(samples, *options)
-    return (Rows(xp.listed(samples.p), xp.listed(samples.y), samples.listed_weights()),)
+    return (ScoredRows(xp.listed(samples.p), xp.listed(samples.y), samples.listed_weights()),)
 
 
-def _binned(samples: Samples, cuts: Cuts, by_column: bool, *options: Any) -> tuple[Any]:
-    return (outcomes.between_thresholds(_scored(samples, *options), cuts, by_column),)
+def _binned(samples: Samples, cutoffs: Cutoffs, by_column: bool, *options: Any) -> tuple[Any]:
+    return (outcomes.between_thresholds(_scored(samples, *options), cutoffs, by_column),)
 
 
-def _as_one_column(xp: Backend, found: tuple[Rows]) -> tuple[Rows]:
+def _as_one_column(xp: Backend, found: tuple[ScoredRows]) -> tuple[ScoredRows]:
     return (mapped(lambda x: x.reshape(-1), found[0]),)
 
 
@@ -83,7 +83,7 @@ class CurveMetric(_Arguments):
     """A histogram of scores: adaptive, or on Keras' grid if `num_thresholds` asks for one."""
 
     direction = "max"
-    _is_rate = True
+    result_range = 0, 1
     _size_argument = "num_labels"
     _plotted = "ROC"
     _advice = {"rows": "For class ids beside rows of scores, pass multi_label=True or class_id."}
@@ -93,21 +93,21 @@ class CurveMetric(_Arguments):
     class_names: Names | None = field(default=None, kw_only=True)
     axis: int = field(default=-1, kw_only=True)
 
-    def _grid(self, num_thresholds: int, from_logits: bool) -> Cuts:
+    def _grid(self, num_thresholds: int, from_logits: bool) -> Cutoffs:
         """The thresholds between the bins."""
-        return Cuts(range(1, num_thresholds - 1), from_logits, steps=num_thresholds - 1)
+        return Cutoffs(range(1, num_thresholds - 1), from_logits, steps=num_thresholds - 1)
 
     @property
-    def _cuts(self) -> Cuts | None:
+    def _cutoffs(self) -> Cutoffs | None:
         count = self.num_thresholds
         return None if count is None else self._grid(count, self.from_logits)
 
-    def _require_room(self, labels: int) -> None:
+    def _require_within_limit(self, labels: int) -> None:
         if self.num_thresholds is None:
-            require_room_for(labels)
+            require_sketch_within_limit(labels)
         else:
             cause = f"num_thresholds={self.num_thresholds} for {labels} labels"
-            require_room(16 * labels * self.num_thresholds, cause)
+            require_within_limit(16 * labels * self.num_thresholds, cause)
 
     def _state(self) -> Sequence[Variable]:
         if self.num_labels and not self.multi_label:
@@ -118,54 +118,54 @@ class CurveMetric(_Arguments):
             raise InputError("class_id cannot be combined with multi_label or label_weights")
         if self.num_labels and self.label_weights:
             require_columns("label_weights", len(self.label_weights), self.num_labels)
-        self._require_room(labels := self.num_labels or 1)
+        self._require_within_limit(labels := self.num_labels or 1)
         self.histogram: Any = Sketch("histogram", labels)
-        if (cuts := self._cuts) is not None:
-            shape = self.num_labels if self.multi_label else 1, len(cuts.thresholds) + 1, 2
+        if (cutoffs := self._cutoffs) is not None:
+            shape = self.num_labels if self.multi_label else 1, len(cutoffs.thresholds) + 1, 2
             self.histogram = Table("histogram", shape)
         return (self.histogram,)
 
-    def _read(self, outline: Outline, settled: Reading) -> tuple[Layout, Reading]:
+    def _read(self, spec: BatchSpec, settled: Schema) -> tuple[Layout, Schema]:
         if self.class_id is not None:
-            return one_class_of(self._layout, outline, settled, self.class_id)
+            return one_class_of(self._layout, spec, settled, self.class_id)
         if not (self.multi_label or self.label_weights):
-            return self._layout, Reading()
-        layout, reading = (
+            return self._layout, Schema()
+        layout, schema = (
             self._elements,
-            by_shape(outline, settled._replace(is_sequence=0), self.axis),
+            by_shape(spec, settled._replace(is_sequence=0), self.axis),
         )
-        if reading.kind == ROWS:
-            layout = with_score_rows(self._layout, outline, splits_rows=True)
+        if schema.kind == ROWS:
+            layout = with_score_rows(self._layout, spec, splits_rows=True)
         else:
-            reading = Reading(ELEMENTS, 1)
-        layout.fit(outline)
-        require_columns("num_labels", self.num_labels, reading.width)
-        require_columns("label_weights", len(self.label_weights or ()), reading.width)
-        self._require_room(reading.width if self.multi_label else 1)
-        return layout, reading
+            schema = Schema(ELEMENTS, 1)
+        layout.align(spec)
+        require_columns("num_labels", self.num_labels, schema.width)
+        require_columns("label_weights", len(self.label_weights or ()), schema.width)
+        self._require_within_limit(schema.width if self.multi_label else 1)
+        return layout, schema
 
-    def _recipe(self, outline: Outline, settled: Reading) -> Recipe:
-        (layout, reading), cuts = self._read(outline, settled), self._cuts
-        softmax = is_softmax(layout, cuts or Cuts((0.5,), self.from_logits))
+    def _recipe(self, spec: BatchSpec, settled: Schema) -> Recipe:
+        (layout, schema), cutoffs = self._read(spec, settled), self._cutoffs
+        softmax = is_softmax(layout, cutoffs or Cutoffs((0.5,), self.from_logits))
         pools_columns = layout.pred_rows and self.class_id is None and not self.multi_label
         options = self.class_id, softmax, tuple(self.label_weights if pools_columns else ())
-        checks = [label_rule(layout, outline), cuts.rule if cuts else rules.rankable(outline.p)]
-        if cuts is not None:
-            cuts = cuts if softmax else cuts._replace(score_type=outline.p.type_name)
-            measure = Measure(_binned, (cuts, self.multi_label, *options))
-            return Recipe(layout, tuple(checks), measure, reading)
+        checks = [label_rule(layout, spec), cutoffs.rule if cutoffs else rules.rankable(spec.p)]
+        if cutoffs is not None:
+            cutoffs = cutoffs if softmax else cutoffs._replace(score_type=spec.p.type_name)
+            measure = Measure(_binned, (cutoffs, self.multi_label, *options))
+            return Recipe(layout, tuple(checks), measure, schema)
         share = _as_one_column if pools_columns else None
-        return Recipe(layout, tuple(checks), Measure(_listed, options), reading, share)
+        return Recipe(layout, tuple(checks), Measure(_listed, options), schema, share)
 
     def _all_bins(self) -> list[Bins]:
         """One histogram per label."""
-        if (cuts := self._cuts) is None:
+        if (cutoffs := self._cutoffs) is None:
             return [Bins.of_table(table) for table in self.histogram.tables()]
         floor, top = (
-            (-EPSILON, 1 + EPSILON) if cuts.rule is rules.PROBABILITIES else (-np.inf, np.inf)
+            (-EPSILON, 1 + EPSILON) if cutoffs.rule is rules.PROBABILITIES else (-np.inf, np.inf)
         )
-        edges = np.concatenate([[floor], cuts.values, [top]])
-        labels = self._reading.raw.reading.width if self.multi_label else 1
+        edges = np.concatenate([[floor], cutoffs.values, [top]])
+        labels = self._status.schema.width if self.multi_label else 1
         return [Bins.of_grid(weights, edges) for weights in padded(self.histogram.view, labels)]
 
     def _curve(self, label: int | None = None) -> tuple[ndarray, Counts]:
@@ -237,7 +237,7 @@ class CurveMetric(_Arguments):
         if not self.multi_label:
             return self._curve()[1][outcome]
         per_label = [bins.counts()[outcome] for bins in self._all_bins()]
-        return per_label if self._cuts is None else np.array(per_label).T
+        return per_label if self._cutoffs is None else np.array(per_label).T
 
     true_positives = property(lambda self: self._count(0), doc="At each of `thresholds`.")
     false_positives = property(lambda self: self._count(1), doc="At each of `thresholds`.")
@@ -293,10 +293,10 @@ class AUC(CurveMetric):
     def _plotted(self) -> str:  # type: ignore[override]
         return self.curve
 
-    def _grid(self, num_thresholds: int, from_logits: bool) -> Cuts:
+    def _grid(self, num_thresholds: int, from_logits: bool) -> Cutoffs:
         if self._thresholds is None:
             return super()._grid(num_thresholds, from_logits)
-        return Cuts(tuple(self._thresholds), from_logits)
+        return Cutoffs(tuple(self._thresholds), from_logits)
 
     def _area(self, bins: Bins) -> float:
         area = {"ROC": curves.roc_area, "PR": curves.pr_area, "PRGAIN": curves.prgain_area}

@@ -12,15 +12,15 @@ from numpy import ndarray
 from streammetrics._backends import Backend
 from streammetrics._config.fields import configured
 from streammetrics._config.options import Ignored, Names
-from streammetrics._engine.hosted import reads_state
+from streammetrics._engine.host_calls import reads_state
 from streammetrics._engine.recipe import Measure, Recipe
 from streammetrics._formulas import agreement, outcomes
 from streammetrics._formulas.outcomes import Classes
-from streammetrics._formulas.thresholds import Cuts
-from streammetrics._inputs.outline import Outline
-from streammetrics._inputs.reading import ELEMENTS, ROWS, Reading, by_shape
+from streammetrics._formulas.thresholds import Cutoffs
 from streammetrics._inputs.rules import BINARY_LABELS
 from streammetrics._inputs.samples import Samples
+from streammetrics._inputs.schema import ELEMENTS, ROWS, Schema, by_shape
+from streammetrics._inputs.spec import BatchSpec
 from streammetrics._state.statistics import dense
 from streammetrics._state.table import Table, padded
 from streammetrics._state.variable import Variable
@@ -80,7 +80,7 @@ class DiceScore(StreamingMetric):
     """
 
     direction = "max"
-    _is_rate = True
+    result_range = 0, 1
     _advice = {"labels": "Map the mask to 0 and 1, or for class ids pass num_classes."}
 
     num_classes: int | None = None
@@ -101,42 +101,42 @@ class DiceScore(StreamingMetric):
         names = "true_positives", "false_positives", "false_negatives"
         return [Table(name, (self.num_classes,)) for name in names]
 
-    def _recipe(self, outline: Outline, settled: Reading) -> Recipe:
-        count = self.num_classes or (len(self.class_names or ()) if outline.p.is_text else 0)
+    def _recipe(self, spec: BatchSpec, settled: Schema) -> Recipe:
+        count = self.num_classes or (len(self.class_names or ()) if spec.p.is_text else 0)
         known = settled._replace(is_sequence=0) if settled.kind == ROWS else settled
-        reading = by_shape(outline, known, self.axis, count or 1)
-        cuts = Cuts((self.threshold,), self.from_logits, outline.p.type_name)
-        if is_binary := reading.kind == ELEMENTS and count < 2:
-            layout, classes = self._layout, Classes(None, cuts)
-            rules: Any = BINARY_LABELS, cuts.rule
+        schema = by_shape(spec, known, self.axis, count or 1)
+        cutoffs = Cutoffs((self.threshold,), self.from_logits, spec.p.type_name)
+        if is_binary := schema.kind == ELEMENTS and count < 2:
+            layout, classes = self._layout, Classes(None, cutoffs)
+            rules: Any = BINARY_LABELS, cutoffs.rule
         else:
             found = single_label(
-                self._layout, outline, reading, count or None, cuts, self.from_logits
+                self._layout, spec, schema, count or None, cutoffs, self.from_logits
             )
             layout, rules, classes = found
-        reading = reading._replace(width=classes.size or 1)
+        schema = schema._replace(width=classes.size or 1)
         if not self.per_image and is_binary:
-            measure = Measure(outcomes.at_thresholds, (cuts, None, False))
-            return Recipe(layout, rules, measure, reading, lambda xp, counts: counts[:3])
+            measure = Measure(outcomes.at_thresholds, (cutoffs, None, False))
+            return Recipe(layout, rules, measure, schema, lambda xp, counts: counts[:3])
         if not self.per_image:
-            return Recipe(layout, rules, Measure(outcomes.pair_outcomes, (classes,)), reading)
-        positions = layout.fit(outline).positions
+            return Recipe(layout, rules, Measure(outcomes.pair_outcomes, (classes,)), schema)
+        positions = layout.align(spec).positions
         # The reading keeps the number of axes of an image, by which a squeezed one is known.
         images = 1 if len(positions) == settled.is_sequence else positions[0]
-        reading = reading._replace(is_sequence=max(len(positions) - 1, 0))
+        schema = schema._replace(is_sequence=max(len(positions) - 1, 0))
         scored = (
             (False, True)
             if is_binary
-            else tuple(i not in layout.ignored for i in range(reading.width))
+            else tuple(i not in layout.ignored for i in range(schema.width))
         )
         return Recipe(
-            layout, rules, Measure(_overlaps, (classes, images, scored), _by_image), reading
+            layout, rules, Measure(_overlaps, (classes, images, scored), _by_image), schema
         )
 
     @reads_state
     def per_class(self) -> ndarray:
         """The score of each class, over the images that have it; NaN if it is ignored or absent."""
-        width = self._reading.raw.reading.width
+        width = self._status.schema.width
         sums = [padded(x.value, width) for x in self._accumulators if isinstance(x, Table)]
         if self.per_image:
             return np.asarray(agreement.ratio(sums[0], sums[1], np.nan))

@@ -6,12 +6,13 @@ from typing import Any
 
 from attrs import field
 
+from streammetrics._base.stateful import UNBOUNDED
 from streammetrics._config.fields import configured, option
 from streammetrics._config.options import FLAG, Ignored, Names, one_of
 from streammetrics._engine.recipe import Recipe
 from streammetrics._inputs.errors import InputError
-from streammetrics._inputs.outline import Outline
-from streammetrics._inputs.reading import CHOICES, ROWS, Reading, by_shape
+from streammetrics._inputs.schema import CHOICES, ROWS, Schema, by_shape
+from streammetrics._inputs.spec import BatchSpec
 from streammetrics.metrics import accuracy, crossentropy
 from streammetrics.metrics.means import MeanOfFormula, WeightedMean
 
@@ -54,8 +55,8 @@ class Inferred(WeightedMean):
         return "max" if self.kind == "accuracy" else "min"
 
     @property
-    def _is_rate(self) -> bool:  # type: ignore[override]
-        return self.kind == "accuracy"
+    def result_range(self) -> tuple[float, float]:  # type: ignore[override]
+        return (0, 1) if self.kind == "accuracy" else UNBOUNDED
 
     def _candidate(self, choice: int) -> MeanOfFormula:
         data = CHOICES[choice - 1]
@@ -69,37 +70,33 @@ class Inferred(WeightedMean):
     @property
     def chosen(self) -> MeanOfFormula | None:
         """The metric that was meant, on this one's state."""
-        if not (choice := self._reading.raw.reading.choice):
+        if not (choice := self._status.schema.choice):
             return None
         metric = self._candidate(choice)
         vars(metric).update(
-            {key: vars(self)[key] for key in ("_declared", "_reading", "total", "count")},
+            {key: vars(self)[key] for key in ("_declared", "_status", "total", "count")},
             _refusal=self._refusal,
         )
         return metric
 
-    def _choose(self, outline: Outline) -> str:
-        if not outline.p.is_float:
+    def _choose(self, spec: BatchSpec) -> str:
+        if not spec.p.is_float:
             if self.kind != "accuracy":
                 raise InputError(
-                    f"y_pred must hold probabilities; received type {outline.p.type_name}"
+                    f"y_pred must hold probabilities; received type {spec.p.type_name}"
                 )
             return "labels"
-        if by_shape(outline, Reading(), self.axis).kind != ROWS:
+        if by_shape(spec, Schema(), self.axis).kind != ROWS:
             return "binary"
-        if outline.y.shape != outline.p.shape:
+        if spec.y.shape != spec.p.shape:
             return "sparse"
         return "binary" if self.has_binary_loss else "dense"
 
-    def _recipe(self, outline: Outline, settled: Reading) -> Recipe:
-        choice = settled.choice or CHOICES.index(self._choose(outline)) + 1
-        return (
-            self._candidate(choice)
-            ._recipe(outline, settled)
-            ._replace(reading=Reading(choice=choice))
-        )
+    def _recipe(self, spec: BatchSpec, settled: Schema) -> Recipe:
+        choice = settled.choice or CHOICES.index(self._choose(spec)) + 1
+        return self._candidate(choice)._recipe(spec, settled)._replace(schema=Schema(choice=choice))
 
-    def _blame(self, error: InputError) -> ValueError:
+    def _blame(self, error: InputError) -> InputError:
         chosen = self.chosen if self._is_set_up else None
         name = "Accuracy" if self.kind == "accuracy" else "Crossentropy"
         binary, sparse = f'use "binary_{self.kind}"', f"SparseCategorical{name}"

@@ -12,16 +12,16 @@ from numpy import ndarray
 from streammetrics._backends import Array, Backend
 from streammetrics._config.fields import configured
 from streammetrics._config.options import Ignored, Names
-from streammetrics._engine.hosted import reads_state
+from streammetrics._engine.host_calls import reads_state
 from streammetrics._engine.recipe import Measure, Recipe
 from streammetrics._formulas import agreement, outcomes
 from streammetrics._formulas.agreement import ratio
 from streammetrics._formulas.outcomes import Classes
-from streammetrics._formulas.thresholds import Cuts
+from streammetrics._formulas.thresholds import Cutoffs
 from streammetrics._inputs import rules
 from streammetrics._inputs.errors import CHANNELS_FIRST, Advice, InputError
-from streammetrics._inputs.outline import Outline
-from streammetrics._inputs.reading import Reading
+from streammetrics._inputs.schema import Schema
+from streammetrics._inputs.spec import BatchSpec
 from streammetrics._state.variable import Variable
 from streammetrics.metrics.confusion import MatrixMetric
 from streammetrics.metrics.streaming import require_columns
@@ -30,7 +30,7 @@ from streammetrics.metrics.streaming import require_columns
 @configured
 class _IoU(MatrixMetric):
     direction = "max"
-    _is_rate = True
+    result_range = 0, 1
 
     class_names: Names | None = field(default=None, kw_only=True)
 
@@ -69,12 +69,12 @@ class _IoU(MatrixMetric):
             "multi_label": f"{CHANNELS_FIRST} For multi-label masks, use BinaryIoU.",
         }
 
-    def _recipe(self, outline: Outline, settled: Reading) -> Recipe:
+    def _recipe(self, spec: BatchSpec, settled: Schema) -> Recipe:
         (true_rows, pred_rows), classes = self._rows, self.num_classes
         layout = self._elements
         if true_rows or pred_rows:
             layout = self._layout._replace(true_rows=true_rows, pred_rows=pred_rows)
-            require_columns("num_classes", classes, layout.fit(outline).width)
+            require_columns("num_classes", classes, layout.align(spec).width)
         labels = rules.BEST_LABEL if true_rows else (rules.class_ids(classes),)
         scores = rules.ANY_SCORES if pred_rows else rules.class_ids(classes, "y_pred")
         return Recipe(layout, (*labels, scores), Measure(outcomes.confusion, (Classes(classes),)))
@@ -186,12 +186,12 @@ class BinaryIoU(_IoU):
     from_logits: bool = field(default=False, kw_only=True)
     ignore_class: Ignored | None = field(default=None, kw_only=True)
 
-    def _recipe(self, outline: Outline, settled: Reading) -> Recipe:
-        cuts = Cuts((self.threshold,), self.from_logits, outline.p.type_name)
+    def _recipe(self, spec: BatchSpec, settled: Schema) -> Recipe:
+        cutoffs = Cutoffs((self.threshold,), self.from_logits, spec.p.type_name)
 
         def share(xp: Backend, counts: Any) -> tuple[Array]:
             tp, fp, fn, tn = counts
             return (xp.stack([tn, fp, fn, tp]),)
 
-        measure = Measure(outcomes.at_or_above, (cuts,))
-        return Recipe(self._elements, (rules.BINARY_LABELS, cuts.rule), measure, share=share)
+        measure = Measure(outcomes.at_or_above, (cutoffs,))
+        return Recipe(self._elements, (rules.BINARY_LABELS, cutoffs.rule), measure, share=share)

@@ -5,12 +5,12 @@ from typing import Any, ClassVar
 
 from streammetrics._engine.recipe import Measure, Recipe
 from streammetrics._formulas.agreement import ratio
-from streammetrics._formulas.formula import Bound, Formula
+from streammetrics._formulas.formula import BoundFormula, Formula
 from streammetrics._inputs.errors import Advice
 from streammetrics._inputs.layout import product
-from streammetrics._inputs.outline import Outline
-from streammetrics._inputs.reading import Reading
 from streammetrics._inputs.samples import Samples
+from streammetrics._inputs.schema import Schema
+from streammetrics._inputs.spec import BatchSpec
 from streammetrics._state.variable import Variable
 from streammetrics.metrics.streaming import StreamingMetric
 
@@ -28,7 +28,7 @@ class WeightedMean(StreamingMetric):
         return ratio(self.total.raw, self.count.raw)  # type: ignore[no-any-return]
 
 
-def mean_of(samples: Samples, bound: Bound) -> tuple[Any, ...]:
+def mean_of(samples: Samples, bound: BoundFormula) -> tuple[Any, ...]:
     xp = samples.xp
     values = bound.values(xp, samples.y, samples.p)
     if bound.class_weight:
@@ -37,8 +37,8 @@ def mean_of(samples: Samples, bound: Bound) -> tuple[Any, ...]:
     return samples.total(values), samples.weight()
 
 
-def mean_recipe(bound: Bound, reading: Reading = Reading()) -> Recipe:  # noqa: B008
-    return Recipe(bound.layout, bound.rules, Measure(mean_of, (bound,)), reading)
+def mean_recipe(bound: BoundFormula, schema: Schema = Schema()) -> Recipe:  # noqa: B008
+    return Recipe(bound.layout, bound.rules, Measure(mean_of, (bound,)), schema)
 
 
 class MeanOfFormula(WeightedMean):
@@ -46,8 +46,8 @@ class MeanOfFormula(WeightedMean):
 
     formula: ClassVar[Formula]
 
-    def _recipe(self, outline: Outline, settled: Reading) -> Recipe:
-        return mean_recipe(self.formula.bind(self._settings, outline))
+    def _recipe(self, spec: BatchSpec, settled: Schema) -> Recipe:
+        return mean_recipe(self.formula.bind(self._settings, spec))
 
     @property
     def _advice(self) -> Advice:

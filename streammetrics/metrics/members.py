@@ -7,8 +7,8 @@ from typing import Any
 import attrs
 import numpy as np
 
+from streammetrics._base.stateful import Stateful
 from streammetrics._config.serialization import family_of
-from streammetrics._engine.stateful import Stateful
 from streammetrics._formulas.crossentropy import binary_crossentropy, binary_focal_crossentropy
 from streammetrics._formulas.formula import FORMULAS, Formula
 from streammetrics._inputs.errors import InputError

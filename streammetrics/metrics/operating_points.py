@@ -8,9 +8,9 @@ from numpy import ndarray
 
 from streammetrics._config.fields import configured, option
 from streammetrics._config.options import FRACTION
-from streammetrics._engine.hosted import reads_state
+from streammetrics._engine.host_calls import reads_state
 from streammetrics._formulas.curves import Counts, operating_point
-from streammetrics._formulas.thresholds import Cuts
+from streammetrics._formulas.thresholds import Cutoffs
 from streammetrics.metrics.curves import CurveMetric
 
 
@@ -19,19 +19,19 @@ class _OperatingPoint(CurveMetric):
     _constrained: ClassVar[str]
     _advice = {"rows": "For class ids beside rows of scores, pass class_id."}
 
-    def _grid(self, num_thresholds: int, from_logits: bool) -> Cuts:
+    def _grid(self, num_thresholds: int, from_logits: bool) -> Cutoffs:
         if num_thresholds == 1:
-            return Cuts((0.5,), from_logits)
-        return Cuts(range(num_thresholds), from_logits, steps=num_thresholds - 1)
+            return Cutoffs((0.5,), from_logits)
+        return Cutoffs(range(num_thresholds), from_logits, steps=num_thresholds - 1)
 
     @property
     def thresholds(self) -> list[float]:
         """Keras' grid, or the sketch's current thresholds."""
-        return super().thresholds[slice(None) if self._cuts is None else slice(1, -1)]
+        return super().thresholds[slice(None) if self._cutoffs is None else slice(1, -1)]
 
     def _curve(self, label: int | None = None) -> tuple[ndarray, Counts]:
         thresholds, counts = super()._curve(label)
-        if self._cuts is None:
+        if self._cutoffs is None:
             return thresholds, counts
         # Keras' grid for these metrics has no point beyond its first and last threshold.
         return thresholds[1:-1], Counts(*(count[1:-1] for count in counts))

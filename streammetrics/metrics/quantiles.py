@@ -14,22 +14,22 @@ from streammetrics._config.options import FRACTION, Numbers, one_or_list
 from streammetrics._engine.recipe import Measure, Recipe
 from streammetrics._formulas.quantiles import quantile
 from streammetrics._inputs.layout import Layout
-from streammetrics._inputs.outline import Outline
-from streammetrics._inputs.reading import Reading
 from streammetrics._inputs.rules import ANY_SCORES, NOT_NAN, Rule
 from streammetrics._inputs.samples import Samples
-from streammetrics._state.sketch import Rows, Sketch
+from streammetrics._inputs.schema import Schema
+from streammetrics._inputs.spec import BatchSpec
+from streammetrics._state.sketch import ScoredRows, Sketch
 from streammetrics._state.variable import Variable
 from streammetrics.metrics.base import Result
 from streammetrics.metrics.reductions import OfValues
 from streammetrics.metrics.streaming import StreamingMetric
 
 
-def _listed(samples: Samples, values: Array) -> tuple[Rows]:
-    return (Rows(samples.xp.listed(values), None, samples.listed_weights()),)
+def _listed(samples: Samples, values: Array) -> tuple[ScoredRows]:
+    return (ScoredRows(samples.xp.listed(values), None, samples.listed_weights()),)
 
 
-def _values(samples: Samples) -> tuple[Rows]:
+def _values(samples: Samples) -> tuple[ScoredRows]:
     return _listed(samples, samples.p)
 
 
@@ -37,7 +37,7 @@ def _error(xp: Backend, y: Array, p: Array) -> Array:
     return abs(xp.wide(p) - xp.wide(y))
 
 
-def _errors(samples: Samples) -> tuple[Rows]:
+def _errors(samples: Samples) -> tuple[ScoredRows]:
     return _listed(samples, _error(samples.xp, samples.y, samples.p))
 
 
@@ -93,5 +93,5 @@ class AbsoluteErrorQuantile(_Quantiles):
     name: str = "absolute_error_quantile"
     dtype: str | None = None
 
-    def _recipe(self, outline: Outline, settled: Reading) -> Recipe:
+    def _recipe(self, spec: BatchSpec, settled: Schema) -> Recipe:
         return Recipe(Layout(), (*NOT_NAN.values(), _HAS_ERROR), Measure(_errors))

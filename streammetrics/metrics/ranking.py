@@ -10,6 +10,7 @@ from attrs import field
 
 from streammetrics._backends import Array
 from streammetrics._backends.base import Bounds
+from streammetrics._base.stateful import UNBOUNDED
 from streammetrics._config.fields import configured
 from streammetrics._config.options import Ignored, Names
 from streammetrics._engine.recipe import Measure, Recipe
@@ -18,10 +19,10 @@ from streammetrics._formulas.agreement import ratio
 from streammetrics._formulas.outcomes import mean_of_ratios
 from streammetrics._formulas.ranking import Lists
 from streammetrics._inputs.layout import with_score_rows
-from streammetrics._inputs.outline import Outline, length_of
-from streammetrics._inputs.reading import Reading
 from streammetrics._inputs.rules import NOT_NAN, Rule, class_ids, rankable
 from streammetrics._inputs.samples import Samples
+from streammetrics._inputs.schema import Schema
+from streammetrics._inputs.spec import BatchSpec, length_of
 from streammetrics.metrics.means import WeightedMean
 
 Score = Callable[[Lists], tuple[Array, Array]]
@@ -43,7 +44,7 @@ def _mean_score(samples: Samples, score: Score, k: int | None, zero_division: fl
 @configured
 class _Ranking(WeightedMean):
     direction = "max"
-    _is_rate = True
+    result_range: ClassVar[tuple[float, float]] = 0, 1
     _score: ClassVar[Score]
     _is_graded = False
     _pads_negative = True
@@ -60,19 +61,19 @@ class _Ranking(WeightedMean):
     class_names: Names | None = field(default=None, kw_only=True)
     axis: int = field(default=-1, kw_only=True)
 
-    def _recipe(self, outline: Outline, settled: Reading) -> Recipe:
-        layout = with_score_rows(self._layout, outline, splits_rows=True)
-        is_signed = outline.y.type_name[0] not in "but"
+    def _recipe(self, spec: BatchSpec, settled: Schema) -> Recipe:
+        layout = with_score_rows(self._layout, spec, splits_rows=True)
+        is_signed = spec.y.type_name[0] not in "but"
         layout = layout._replace(
             pads_negative=is_signed, by_entry=layout.by_entry or (is_signed and layout.true_rows)
         )
         if layout.true_rows:
             labels = _GRADES if self._is_graded else NOT_NAN["y_true"]
         else:
-            labels = class_ids(length_of(outline.p.shape, self.axis))
+            labels = class_ids(length_of(spec.p.shape, self.axis))
         undefined = None if math.isnan(self.zero_division) else self.zero_division
         measure = Measure(_mean_score, (type(self)._score, self.k, undefined))
-        return Recipe(layout, (labels, rankable(outline.p)), measure)
+        return Recipe(layout, (labels, rankable(spec.p)), measure)
 
     def result(self) -> float:
         return float(
@@ -109,7 +110,8 @@ class DCG(_Ranking):
     3.5
     """
 
-    _score, _is_graded, _is_rate = ranking.dcg, True, False
+    _score, _is_graded = ranking.dcg, True
+    result_range = UNBOUNDED
 
 
 @configured

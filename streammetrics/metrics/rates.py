@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import attrs
 import numpy as np
 from attrs import field
 from numpy import ndarray
 
+from streammetrics._base.stateful import UNBOUNDED
 from streammetrics._config.fields import configured, derived, option
 from streammetrics._config.options import POSITIVE, Average, Ignored, Names, Numbers
 from streammetrics._engine.recipe import Recipe
 from streammetrics._formulas import agreement
 from streammetrics._inputs.errors import Advice, InputError
-from streammetrics._inputs.outline import Outline
-from streammetrics._inputs.reading import Reading
+from streammetrics._inputs.schema import Schema
+from streammetrics._inputs.spec import BatchSpec
 from streammetrics._state.variable import Variable
 from streammetrics.metrics.base import Result
 from streammetrics.metrics.counting import ByClass, BySample, ByThreshold, Counting
@@ -28,7 +29,7 @@ class RateMetric(StreamingMetric):
     """A rate of counts, which its `Counting` keeps."""
 
     direction = "max"
-    _is_rate = True
+    result_range: ClassVar[tuple[float, float]] = 0, 1
 
     from_logits: bool = field(default=False, kw_only=True)
     ignore_class: Ignored | None = field(default=None, kw_only=True)
@@ -47,17 +48,17 @@ class RateMetric(StreamingMetric):
     def _state(self) -> Sequence[Variable]:
         return self._counting.state()
 
-    def _recipe(self, outline: Outline, settled: Reading) -> Recipe:
-        return self._counting.recipe(outline, settled)
+    def _recipe(self, spec: BatchSpec, settled: Schema) -> Recipe:
+        return self._counting.recipe(spec, settled)
 
     def result(self) -> Result:
         counting = self._counting
         if not self._has_data():
             counting = attrs.evolve(counting, zero_division=0.0)
-        return counting.result(self._accumulators, self._reading.raw.reading)
+        return counting.result(self._accumulators, self._status.schema)
 
     def _trials(self) -> Any:
-        return self._counting.trials(self._accumulators, self._reading.raw.reading)
+        return self._counting.trials(self._accumulators, self._status.schema)
 
     def _class_names(self, given: Sequence[object] | None) -> Sequence[object] | None:
         return None if isinstance(self._counting, ByThreshold) else super()._class_names(given)
@@ -173,7 +174,7 @@ class _FScore(RateMetric):
     @property
     def intermediate_weights(self) -> ndarray:
         """The support of each class."""
-        tp, _, fn = self._counted(ByClass).counts(self._accumulators, self._reading.raw.reading)
+        tp, _, fn = self._counted(ByClass).counts(self._accumulators, self._status.schema)
         return np.asarray(tp + fn)
 
 
@@ -227,7 +228,7 @@ class _OfSingleLabels(RateMetric):
         return self._counted(ByClass, is_single_label=True, average="macro")  # type: ignore[no-any-return]
 
     def _counts(self) -> list[ndarray]:
-        return self._counting.counts(self._accumulators, self._reading.raw.reading)
+        return self._counting.counts(self._accumulators, self._status.schema)
 
 
 @configured
@@ -255,7 +256,7 @@ class MatthewsCorrelation(_OfSingleLabels):
     0.5774
     """
 
-    _is_rate = False
+    result_range = UNBOUNDED
 
     name: str = "matthews_correlation"
     dtype: str | None = None

@@ -6,16 +6,16 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from streammetrics._backends import active_compiler
+from streammetrics._base.stateful import Feeding
 from streammetrics._config.fields import configured
 from streammetrics._engine import route
-from streammetrics._engine.hosted import compiled_call
-from streammetrics._engine.recipe import Measure, Recipe, Source
-from streammetrics._engine.stateful import Feeding
+from streammetrics._engine.host_calls import compiled_call
+from streammetrics._engine.recipe import InputMap, Measure, Recipe
 from streammetrics._inputs.errors import InputError
 from streammetrics._inputs.layout import Layout
-from streammetrics._inputs.outline import Outline
-from streammetrics._inputs.reading import Reading
 from streammetrics._inputs.samples import Samples
+from streammetrics._inputs.schema import Schema
+from streammetrics._inputs.spec import BatchSpec
 from streammetrics._state.accumulators import Extreme, Largest
 from streammetrics._state.variable import Variable
 from streammetrics.metrics.means import WeightedMean
@@ -25,7 +25,7 @@ from streammetrics.metrics.streaming import Input, StreamingMetric
 class OfValues(StreamingMetric):
     """It takes one argument, which a collection feeds by keyword."""
 
-    _source = Source(0, 0, 1)
+    _input_map = InputMap(0, 0, 1)
     _takes: ClassVar[Recipe]
 
     def update_state(self, values: Input, sample_weight: Input = None) -> None:  # type: ignore[override]
@@ -42,8 +42,8 @@ class OfValues(StreamingMetric):
     def _input_names(self) -> Sequence[str]:
         return "values", "sample_weight"
 
-    def _recipe(self, outline: Outline, settled: Reading) -> Recipe:
-        if outline.p.is_text:
+    def _recipe(self, spec: BatchSpec, settled: Schema) -> Recipe:
+        if spec.p.is_text:
             raise InputError("values must be numbers; received text")
         return self._takes
 

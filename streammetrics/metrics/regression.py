@@ -13,8 +13,8 @@ from streammetrics._engine.recipe import Recipe
 from streammetrics._formulas import regression, similarity
 from streammetrics._formulas.agreement import ratio
 from streammetrics._inputs.layout import Layout, with_score_rows
-from streammetrics._inputs.outline import Outline
-from streammetrics._inputs.reading import ELEMENTS, ROWS, Reading, by_shape
+from streammetrics._inputs.schema import ELEMENTS, ROWS, Schema, by_shape
+from streammetrics._inputs.spec import BatchSpec
 from streammetrics._state.accumulators import PerOutput
 from streammetrics._state.variable import Variable
 from streammetrics.metrics.base import Result
@@ -23,17 +23,17 @@ from streammetrics.metrics.streaming import require_columns
 
 
 def per_output(
-    outline: Outline, settled: Reading, stated: int | None, axis: int = -1
-) -> tuple[Layout, Reading]:
+    spec: BatchSpec, settled: Schema, stated: int | None, axis: int = -1
+) -> tuple[Layout, Schema]:
     """A column for each output. One value per sample is one output."""
-    reading = by_shape(outline, settled, axis)
-    if reading.kind == ROWS and outline.y.shape == outline.p.shape:
-        layout = with_score_rows(Layout(axis=axis), outline, splits_rows=True)
+    schema = by_shape(spec, settled, axis)
+    if schema.kind == ROWS and spec.y.shape == spec.p.shape:
+        layout = with_score_rows(Layout(axis=axis), spec, splits_rows=True)
     else:
-        layout, reading = Layout(), Reading(ELEMENTS, 1)
-    layout.fit(outline)
-    require_columns("num_outputs", stated, reading.width)
-    return layout, reading
+        layout, schema = Layout(), Schema(ELEMENTS, 1)
+    layout.align(spec)
+    require_columns("num_outputs", stated, schema.width)
+    return layout, schema
 
 
 @configured
@@ -49,17 +49,17 @@ class _Error(MeanOfFormula):
             return super()._state()
         return PerOutput("total", self.num_outputs), PerOutput("count", self.num_outputs)
 
-    def _recipe(self, outline: Outline, settled: Reading) -> Recipe:
-        recipe = super()._recipe(outline, settled)
+    def _recipe(self, spec: BatchSpec, settled: Schema) -> Recipe:
+        recipe = super()._recipe(spec, settled)
         if self.multioutput != "raw_values":
             return recipe
-        layout, reading = per_output(outline, settled, self.num_outputs)
-        zeros = np.zeros(reading.width)
+        layout, schema = per_output(spec, settled, self.num_outputs)
+        zeros = np.zeros(schema.width)
         return Recipe(
             layout,
             recipe.rules,
             recipe.measure,
-            reading,
+            schema,
             lambda xp, sums: (sums[0], sums[1] + zeros),
         )
 

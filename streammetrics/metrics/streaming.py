@@ -8,15 +8,15 @@ from numpy.typing import ArrayLike
 from streammetrics._backends import active_compiler
 from streammetrics._config.fields import derived, is_built_in
 from streammetrics._engine import route
-from streammetrics._engine.hosted import compiled_call
+from streammetrics._engine.host_calls import compiled_call
 from streammetrics._engine.plan import Members
-from streammetrics._engine.recipe import Recipe, Source
+from streammetrics._engine.recipe import InputMap, Recipe
 from streammetrics._inputs.errors import CHANNELS_FIRST, InputError
-from streammetrics._inputs.layout import Fit, Layout, ignored_ids, labelled
-from streammetrics._inputs.outline import Outline, length_of
-from streammetrics._inputs.reading import Reading
+from streammetrics._inputs.layout import Alignment, Layout, ignored_ids, labelled
+from streammetrics._inputs.schema import Schema
+from streammetrics._inputs.spec import BatchSpec, length_of
 from streammetrics._state import checkpoints
-from streammetrics._state.accumulators import Seen, Settled
+from streammetrics._state.accumulators import Status, StatusVariable
 from streammetrics._state.sketch import Sketch
 from streammetrics._state.variable import Variable
 from streammetrics.metrics.base import Metric
@@ -26,13 +26,17 @@ Input = ArrayLike | Any
 
 
 class StreamingMetric(Metric):
-    """It names its accumulators, a recipe for each outline of batch, and a final score."""
+    """It names its accumulators, a recipe for each batch spec of batch, and a final score."""
 
     _size_argument = "num_classes"
     """What states the number of columns ahead of the first batch."""
-    _source = Source()
+    _input_map = InputMap()
     _pads_negative = False
     """Whether a negative label is padding."""
+
+    @classmethod
+    def _runs_on_host(cls, author: type) -> bool:
+        return not is_built_in(author)
 
     def _state(self) -> Sequence[Variable]:
         """Check the arguments against each other, and make the accumulators.
@@ -41,7 +45,7 @@ class StreamingMetric(Metric):
         """
         raise NotImplementedError
 
-    def _recipe(self, outline: Outline, settled: Reading) -> Recipe:
+    def _recipe(self, spec: BatchSpec, settled: Schema) -> Recipe:
         """Depends on nothing but the configuration and its arguments."""
         raise NotImplementedError
 
@@ -60,7 +64,7 @@ class StreamingMetric(Metric):
         for accumulator in self._state():
             setattr(self, accumulator.name, self._track_array(accumulator))
         self._own_variables = len(self._declared)
-        self._reading = self._track(Settled())
+        self._status = self._track(StatusVariable())
 
     @property
     def _accumulators(self) -> list[Any]:
@@ -68,7 +72,7 @@ class StreamingMetric(Metric):
 
     @property
     def _members(self) -> Members:
-        return ((self, self._source),)
+        return ((self, self._input_map),)
 
     @property
     def _is_routed(self) -> bool:
@@ -88,36 +92,36 @@ class StreamingMetric(Metric):
         """For input that turns out to have no class axis."""
         return self._layout._replace(axis=-1)
 
-    def _checked_recipe(self, outline: Outline, settled: Reading) -> Recipe:
-        axis, axes = getattr(self, "axis", -1), max(len(outline.y.shape), len(outline.p.shape), 2)
+    def _checked_recipe(self, spec: BatchSpec, settled: Schema) -> Recipe:
+        axis, axes = getattr(self, "axis", -1), max(len(spec.y.shape), len(spec.p.shape), 2)
         if not -axes <= axis < axes:
             raise InputError(
-                f"axis={axis} must be an axis of y_pred; received shape {outline.p.shape}"
+                f"axis={axis} must be an axis of y_pred; received shape {spec.p.shape}"
             )
-        recipe = self._recipe(outline, settled)
+        recipe = self._recipe(spec, settled)
         layout = recipe.layout
         if (layout.pred_rows or layout.true_rows) and layout.min_classes > 1:
-            layout.fit(outline)
-            classes = length_of((outline.p if layout.pred_rows else outline.y).shape, layout.axis)
+            layout.align(spec)
+            classes = length_of((spec.p if layout.pred_rows else spec.y).shape, layout.axis)
             require_class_names(getattr(self, "class_names", None), classes)
         return recipe
 
-    def _fit(self, outline: Outline) -> Fit | None:
+    def _alignment(self, spec: BatchSpec) -> Alignment | None:
         """How it would line such a batch up; None if it would refuse that."""
         try:
-            return self._checked_recipe(outline, self._reading.raw.reading).layout.fit(outline)
+            return self._checked_recipe(spec, self._status.schema).layout.align(spec)
         except InputError:
             return None
 
     def _has_data(self) -> bool:
-        return bool(self._reading.raw.has_data)
+        return bool(self._status.has_data)
 
-    def _adopt_reading(self, other: Self) -> None:
-        self._reading.set(Seen(other._reading.raw.reading))
+    def _adopt_schema(self, other: Self) -> None:
+        self._status.set(Status(other._status.schema))
 
     def _merge(self, others: list[Any]) -> None:
         # The readings first, since their error says best why states do not fit together.
-        self._reading.merge([other._reading for other in others])
+        self._status.merge([other._status for other in others])
         super()._merge(others)
 
     def _upgraded(self, variables: list[list[Any]]) -> list[list[Any]]:

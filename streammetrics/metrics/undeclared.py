@@ -7,7 +7,7 @@ from collections.abc import Hashable
 
 import numpy as np
 
-from streammetrics._engine.stateful import Stateful
+from streammetrics._base.stateful import Stateful
 from streammetrics._state.variable import State
 
 _OURS = frozenset(

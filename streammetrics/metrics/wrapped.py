@@ -12,15 +12,15 @@ from streammetrics._backends import NUMPY, Array, active_compiler
 from streammetrics._config.options import checked
 from streammetrics._config.serialization import family_of
 from streammetrics._engine import route
-from streammetrics._engine.evaluate import Batch, Terms
-from streammetrics._engine.hosted import compiled_call
+from streammetrics._engine.host_calls import compiled_call
 from streammetrics._engine.plan import Members
-from streammetrics._engine.recipe import Recipe, Source
-from streammetrics._engine.whole_batch import user_terms
+from streammetrics._engine.recipe import InputMap, Recipe
 from streammetrics._formulas.formula import FORMULAS, Formula, Settings
 from streammetrics._inputs.errors import NO_ADVICE, Advice, InputError
-from streammetrics._inputs.outline import Outline
-from streammetrics._inputs.reading import Reading
+from streammetrics._inputs.schema import Schema
+from streammetrics._inputs.spec import BatchSpec
+from streammetrics._losses.evaluate import Batch, Terms
+from streammetrics._losses.whole_batch import user_terms
 from streammetrics.losses.base import FormulaLoss, Loss
 from streammetrics.metrics.means import WeightedMean, mean_recipe
 from streammetrics.metrics.reductions import MEAN_OF_VALUES
@@ -88,13 +88,13 @@ class MeanMetricWrapper(WeightedMean):
     def _advice(self) -> Advice:
         return found[0].advice if self._is_set_up and (found := self._formula()) else NO_ADVICE
 
-    def _recipe(self, outline: Outline, settled: Reading) -> Recipe:
+    def _recipe(self, spec: BatchSpec, settled: Schema) -> Recipe:
         found = self._formula()
-        return MEAN_OF_VALUES if found is None else mean_recipe(found[0].bind(found[1], outline))
+        return MEAN_OF_VALUES if found is None else mean_recipe(found[0].bind(found[1], spec))
 
     @property
     def _members(self) -> Members:
-        return ((self, Source() if self._is_formula else Source(0, 0, 1)),)
+        return ((self, InputMap() if self._is_formula else InputMap(0, 0, 1)),)
 
     @property
     def _input_names(self) -> Sequence[str]:

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import ndarray
 
+from streammetrics._base.stateful import Scalar, Stateful
 from streammetrics._config.fields import configured, option
 from streammetrics._config.options import integer_from
-from streammetrics._engine.stateful import Scalar, Stateful
 from streammetrics._inputs.errors import InputError
-from streammetrics._state.variable import Variable, require_room
+from streammetrics._state.variable import Variable, require_within_limit
 from streammetrics.wrappers import bounds
 from streammetrics.wrappers.memory import GROWTH_PER_INPUT_BYTE, fixed_bytes
 from streammetrics.wrappers.partials import PARTS, Partials
@@ -59,8 +59,8 @@ class WithInterval(Wrapper):
                 "Put a window outside, as in Windowed(WithInterval(...)); give Dice and Tversky "
                 "an axis; leave Circle out.",
             )
-        require_room(PARTS * fixed_bytes(self.metric), f"its {PARTS} partial states")
-        self._parts: Partials = self._track(Partials(self.metric, self.seed, self._judge))
+        require_within_limit(PARTS * fixed_bytes(self.metric), f"its {PARTS} partial states")
+        self._parts: Partials = self._track(Partials(self.metric, self.seed, self._padding_metric))
         self._rows_seen = self._track(Variable("rows_seen", (), 0, "int64"))
 
     def update_state(self, *args: Any, **kwargs: Any) -> None:
@@ -73,7 +73,7 @@ class WithInterval(Wrapper):
             first_row = int(self._rows_seen.raw)
             self._parts.add(rows, first_row)
             self._rows_seen.set(first_row + rows.length)
-            self._parts.require_room(GROWTH_PER_INPUT_BYTE * rows.nbytes())
+            self._parts.require_within_limit(GROWTH_PER_INPUT_BYTE * rows.nbytes())
 
     def result(self) -> Interval:
         parts = self._parts.in_order()

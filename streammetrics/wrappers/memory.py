@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import attrs
 from numpy import ndarray
 
-from streammetrics._engine.stateful import Stateful
+from streammetrics._base.stateful import Stateful
 from streammetrics._state.variable import Variable
 
 # The most that state is taken to grow for each byte of input, between two counts.

@@ -8,12 +8,12 @@ import attrs
 import numpy as np
 from numpy import ndarray
 
-from streammetrics._engine.stateful import Stateful
+from streammetrics._base.stateful import Stateful
 from streammetrics._state.storage import decode_array, encode_array
 from streammetrics._state.transaction import atomically
 from streammetrics.metrics.streaming import StreamingMetric
 from streammetrics.wrappers.parts import Contents, Parts, change
-from streammetrics.wrappers.rows import Rows
+from streammetrics.wrappers.rows import RowBatch
 
 PARTS = 20
 _MOST_WAITING_BYTES = 1 << 18
@@ -27,7 +27,7 @@ class _Dealt(Contents):
     sizes: ndarray = attrs.Factory(partial(np.zeros, 3))
     """How many rows have counted, the sum of their weights, and the sum of the squares."""
     signature: list[object] | None = None
-    waiting: tuple[Rows, ...] = ()
+    waiting: tuple[RowBatch, ...] = ()
     """Small batches of that signature, which are dealt together to save an update of each part."""
     first_waiting_row: int = 0
     checker: Stateful | None = None
@@ -38,16 +38,18 @@ class Partials(Parts[_Dealt]):
     empty = _Dealt
     advice = "Use fewer labels."
 
-    def __init__(self, template: Stateful, seed: int, judge: StreamingMetric | None) -> None:
+    def __init__(
+        self, template: Stateful, seed: int, padding_metric: StreamingMetric | None
+    ) -> None:
         super().__init__("parts", template)
-        self.seed, self.judge = seed, judge
+        self.seed, self.padding_metric = seed, padding_metric
 
     def parts(self) -> Iterator[Stateful]:
         yield from super().parts()
         if self.contents.checker is not None:
             yield self.contents.checker
 
-    def add(self, rows: Rows, first_row: int) -> None:
+    def add(self, rows: RowBatch, first_row: int) -> None:
         contents, signature, size = self.opened(), rows.signature(), rows.nbytes()
         is_usual = signature is not None and signature == contents.signature
         if not (is_usual and len(contents.by_key) == PARTS and size <= _MOST_WAITING_BYTES / 2):
@@ -73,17 +75,17 @@ class Partials(Parts[_Dealt]):
 
     def _deal_waiting(self) -> None:
         contents = self.opened()
-        self._deal_at_random(Rows.joined(contents.waiting), contents.first_waiting_row)
+        self._deal_at_random(RowBatch.joined(contents.waiting), contents.first_waiting_row)
         change(contents, "waiting", ())
         change(contents, "checker", None)
 
-    def _deal_at_random(self, rows: Rows, first_row: int) -> None:
+    def _deal_at_random(self, rows: RowBatch, first_row: int) -> None:
         """A row's part depends on its place in the stream, and so not on the batching."""
         source = np.random.PCG64(np.random.SeedSequence(self.seed, spawn_key=[_DEALING]))
         bits = source.advance(first_row).random_raw(rows.length)
         self.deal(rows, ((bits >> 32) * PARTS >> 32).astype(np.uint8), range(PARTS))
         sizes = np.full(3, rows.length)
-        if (totals := rows.totals(self.judge)) is not None:
+        if (totals := rows.totals(self.padding_metric)) is not None:
             sizes = np.array([np.count_nonzero(totals), abs(totals).sum(), (totals**2).sum()])
         change(self.opened(), "sizes", self.contents.sizes + sizes)
 

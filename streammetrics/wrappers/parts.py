@@ -8,13 +8,13 @@ from typing import Any, Generic, TypeVar
 import attrs
 from numpy import ndarray
 
-from streammetrics._engine.stateful import Stateful
+from streammetrics._base.stateful import Stateful
 from streammetrics._inputs.errors import InputError
 from streammetrics._state.transaction import on_rollback
 from streammetrics._state.variable import MAX_STATE_BYTES, State
 from streammetrics.wrappers.groups import Key
 from streammetrics.wrappers.memory import held_bytes
-from streammetrics.wrappers.rows import Rows, Shapes
+from streammetrics.wrappers.rows import RowBatch, Shapes
 
 
 @attrs.define(eq=False)
@@ -81,10 +81,10 @@ class Parts(State, Generic[C]):
         """A new part, which reads a batch as the stream does."""
         part = self.template.clone()
         if (example := self.example() if example is None else example) is not None:
-            part._adopt_reading(example)
+            part._adopt_schema(example)
         return part
 
-    def adopt_reading(self, other: "Parts[C]") -> None:
+    def adopt_schema(self, other: "Parts[C]") -> None:
         if (example := other.example()) is not None:
             change(self.opened(), "adopted", self.blank(example))
             change(self.opened(), "row_shapes", other.contents.row_shapes)
@@ -99,7 +99,7 @@ class Parts(State, Generic[C]):
         on_rollback(partial(by_key.pop, key, None))
         by_key[key] = part
 
-    def deal(self, rows: Rows, codes: ndarray, keys: Sequence[Key]) -> None:
+    def deal(self, rows: RowBatch, codes: ndarray, keys: Sequence[Key]) -> None:
         """Give each row to the part `keys[code]`. A code beyond the keys leaves its rows out."""
         by_key = self.opened().by_key
         try:
@@ -112,16 +112,16 @@ class Parts(State, Generic[C]):
                 part._require_sound()
                 if is_new and part._has_data():
                     self.insert(keys[code], part)
-                    self.require_room(held_bytes([part]))
-        except InputError:
-            raise
-        except ValueError:
+                    self.require_within_limit(held_bytes([part]))
+        except ValueError as error:
+            if isinstance(error, InputError) and not error.is_complete:  # The wrapper's own.
+                raise
             # The whole batch gives an error with the user's own shapes and positions.
             self.blank().update_state(*rows.args, **rows.kwargs)
             raise
         change(self.opened(), "row_shapes", rows.row_shapes())
 
-    def require_room(self, most_gained: int) -> None:
+    def require_within_limit(self, most_gained: int) -> None:
         """Counting costs by every part, so it waits until they may have outgrown the limit."""
         contents, limit = self.opened(), MAX_STATE_BYTES
         contents.headroom -= most_gained

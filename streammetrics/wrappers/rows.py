@@ -12,15 +12,15 @@ from streammetrics._backends import NUMPY
 from streammetrics._backends.numpy_types import widened
 from streammetrics._inputs.convert import as_numpy
 from streammetrics._inputs.errors import InputError
-from streammetrics._inputs.outline import outline_of
 from streammetrics._inputs.samples import position_weights
+from streammetrics._inputs.spec import spec_of
 from streammetrics.metrics.streaming import StreamingMetric
 from streammetrics.wrappers.groups import as_column
 
 Shapes = list[tuple[int, ...]]
 
 
-class Rows(NamedTuple):
+class RowBatch(NamedTuple):
     """The arguments of one `update_state` on the host: each an array, a dict of them, or None."""
 
     args: list[Any]
@@ -106,7 +106,7 @@ class Rows(NamedTuple):
             return
         order = codes.argsort(kind="stable")
         args, kwargs = self.mapped(lambda x: x.take(order, 0))
-        ordered = Rows(args, kwargs, self.length, self.shapes)
+        ordered = RowBatch(args, kwargs, self.length, self.shapes)
         ends = counts[present].cumsum().tolist()
         for code, start, end in zip(present.tolist(), [0, *ends], ends, strict=False):
             yield code, *ordered.mapped(itemgetter(slice(start, end)))
@@ -117,10 +117,10 @@ class Rows(NamedTuple):
             return None
         return np.broadcast_to((weights != 0).any(tuple(range(1, weights.ndim))), self.length)
 
-    def totals(self, judge: StreamingMetric | None) -> ndarray | None:
+    def totals(self, padding_metric: StreamingMetric | None) -> ndarray | None:
         """The total weight of each row, less what is masked or ignored. None stands for 1 each."""
         weights = self._weights()
-        for padding in self._padding(judge):
+        for padding in self._padding(padding_metric):
             weights = np.ones(1) if weights is None else weights
             is_padding = np.asarray(padding.all(tuple(range(weights.ndim, padding.ndim))))
             lengths = zip(is_padding.shape, weights.shape, strict=False)
@@ -140,14 +140,17 @@ class Rows(NamedTuple):
         weights: ndarray = np.where(np.ma.getmask(given), 0.0, widened(np.asarray(given)))
         return weights[None] if self.is_squeezed or not weights.ndim else weights
 
-    def _padding(self, judge: StreamingMetric | None) -> list[ndarray]:
+    def _padding(self, padding_metric: StreamingMetric | None) -> list[ndarray]:
         masks = [np.ma.getmaskarray(x) for x in self.args if isinstance(x, MaskedArray)]
-        if judge is not None and [isinstance(x, ndarray) for x in self.args] == [True, True]:
+        if padding_metric is not None and [isinstance(x, ndarray) for x in self.args] == [
+            True,
+            True,
+        ]:
             y, p = map(np.asarray, self.args)
-            fit = judge._fit(outline_of(NUMPY, y, p, None))
+            alignment = padding_metric._alignment(spec_of(NUMPY, y, p, None))
             if (
-                fit is not None
-                and (is_kept := position_weights(NUMPY, fit, y, p, None)) is not None
+                alignment is not None
+                and (is_kept := position_weights(NUMPY, alignment, y, p, None)) is not None
             ):
                 masks.append(~is_kept)
         return [mask[None] for mask in masks] if self.is_squeezed else masks

@@ -8,10 +8,10 @@ from typing import Any, Self
 import attrs
 import numpy as np
 
+from streammetrics._base.stateful import Feeding, Scalar, Stateful
 from streammetrics._config.fields import configured, option
 from streammetrics._config.options import integer_from, optional
-from streammetrics._engine.hosted import reads_state
-from streammetrics._engine.stateful import Feeding, Scalar, Stateful
+from streammetrics._engine.host_calls import reads_state
 from streammetrics._inputs.errors import InputError
 from streammetrics._state.storage import decode_array, encode_array
 from streammetrics._state.transaction import on_rollback
@@ -110,9 +110,9 @@ class Sliced(Wrapper):
         keys, codes = factorized(column, rows.are_weighted())
         self._parts.require_few(keys)
         self._parts.deal(rows, codes, keys)
-        totals = np.bincount(codes, rows.totals(self._judge)).tolist()
+        totals = np.bincount(codes, rows.totals(self._padding_metric)).tolist()
         self._parts.add_support(zip(keys, totals, strict=False))
-        self._parts.require_room(GROWTH_PER_INPUT_BYTE * rows.nbytes())
+        self._parts.require_within_limit(GROWTH_PER_INPUT_BYTE * rows.nbytes())
 
     def result(self) -> dict[Key, Any]:
         """The result of each group in which something has counted, in sorted order."""

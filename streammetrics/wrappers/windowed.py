@@ -7,11 +7,11 @@ from typing import Any, Self
 
 import attrs
 
+from streammetrics._base.stateful import Stateful
 from streammetrics._config.fields import configured, option
 from streammetrics._config.options import integer_from
-from streammetrics._engine.stateful import Stateful
 from streammetrics._state.transaction import on_rollback
-from streammetrics._state.variable import require_room
+from streammetrics._state.variable import require_within_limit
 from streammetrics.wrappers.memory import fixed_bytes, held_bytes
 from streammetrics.wrappers.parts import Contents, Parts, change
 from streammetrics.wrappers.rows import leaves
@@ -59,7 +59,7 @@ class _Window(Parts[_Numbered]):
             on_rollback(partial(contents.by_key.update, {oldest: contents.by_key[oldest]}))
             del contents.by_key[oldest]
         change(contents, "seen", contents.seen + 1)
-        self.require_room(_GROWTH_WHEN_READ * held_bytes([part]))
+        self.require_within_limit(_GROWTH_WHEN_READ * held_bytes([part]))
 
     def in_order(self) -> list[Stateful]:
         """A few merged runs, most of which the previous call has made."""
@@ -120,7 +120,7 @@ class Windowed(Wrapper):
     name: str | None = None
 
     def _declare(self) -> None:
-        require_room(self.batches * fixed_bytes(self.metric), f"{self.batches} batches")
+        require_within_limit(self.batches * fixed_bytes(self.metric), f"{self.batches} batches")
         self._parts: _Window = self._track(_Window(self.metric, self.batches))
 
     def update_state(self, *args: Any, **kwargs: Any) -> None:

@@ -6,16 +6,16 @@ from typing import Any, Self
 import numpy as np
 
 from streammetrics._backends import NUMPY
+from streammetrics._base.stateful import Feeding, Scalar, Stateful
 from streammetrics._config.options import Check
-from streammetrics._engine.hosted import on_host, reads_state
-from streammetrics._engine.stateful import Feeding, Scalar, Stateful
+from streammetrics._engine.host_calls import on_host, reads_state
 from streammetrics._inputs.errors import InputError
-from streammetrics._inputs.outline import outline_of
+from streammetrics._inputs.spec import spec_of
 from streammetrics._state.transaction import atomically
 from streammetrics.metrics.members import agreed, as_member
 from streammetrics.metrics.streaming import StreamingMetric
 from streammetrics.wrappers.parts import Parts
-from streammetrics.wrappers.rows import Rows
+from streammetrics.wrappers.rows import RowBatch
 
 
 def _template(metric: Any) -> Stateful:
@@ -41,7 +41,7 @@ class Wrapper(Stateful):
     def __attrs_post_init__(self) -> None:
         self._is_group = self.metric._is_group
         self._takes_values = self.metric._feeding().takes_values
-        self._judge = _judge_of_padding(self.metric)
+        self._padding_metric = _metric_that_knows_padding(self.metric)
         self.name = self.name or self.metric.name
         super().__attrs_post_init__()
         self._pass_name_on()
@@ -78,9 +78,9 @@ class Wrapper(Stateful):
         except InputError as error:
             raise self._blame(error) from None
 
-    def _rows(self, args: Sequence[Any], kwargs: Mapping[str, Any], may_be_one: bool) -> Rows:
+    def _rows(self, args: Sequence[Any], kwargs: Mapping[str, Any], may_be_one: bool) -> RowBatch:
         """`may_be_one` lets a batch that is shaped like a row of the latest one be such a row."""
-        rows = Rows.read(args, kwargs, self._takes_values)
+        rows = RowBatch.read(args, kwargs, self._takes_values)
         known = self._parts.contents.row_shapes
         if rows.is_squeezed:
             return rows
@@ -98,8 +98,8 @@ class Wrapper(Stateful):
     def _spans_batch(self) -> bool:
         return self._parts.template._spans_batch()
 
-    def _adopt_reading(self, other: Self) -> None:
-        self._parts.adopt_reading(other._parts)
+    def _adopt_schema(self, other: Self) -> None:
+        self._parts.adopt_schema(other._parts)
 
     def _scalars(self, result: Any, class_names: Sequence[Any] | None) -> Iterator[Scalar]:
         return self._parts.template._scalars(result, class_names)
@@ -119,7 +119,7 @@ def _members(metric: Stateful) -> Iterator[Stateful]:
         yield metric
 
 
-def _judge_of_padding(metric: Stateful) -> StreamingMetric | None:
+def _metric_that_knows_padding(metric: Stateful) -> StreamingMetric | None:
     """A member that takes some labels for padding, if all that ignore any agree on them."""
     members = [x for x in _members(metric) if isinstance(x, StreamingMetric)]
     ignored = agreed(members, "ignore_class")
@@ -133,6 +133,8 @@ def _is_one_sample(blank: Stateful, y_true: object, y_pred: object) -> bool:
         return False
     if y_pred.ndim != 1 or len(y_pred) < 2:
         return False
-    outline = outline_of(NUMPY, y_true, y_pred, None)
+    spec = spec_of(NUMPY, y_true, y_pred, None)
     members = (x for x in _members(blank) if isinstance(x, StreamingMetric) and x._is_routed)
-    return any(fit and not fit.positions for fit in (x._fit(outline) for x in members))
+    return any(
+        alignment and not alignment.positions for alignment in (x._alignment(spec) for x in members)
+    )

@@ -202,7 +202,7 @@ class Loop(Backend):
         self._decline_if(x != x)
         return self._effect("largest", maths.ordered(x))
 
-    def typical(self, x: Node, weights: Node | None) -> Node:
+    def pivot(self, x: Node, weights: Node | None) -> Node:
         is_kept = self.graph.cast(True, BOOL) if weights is None else self.nonzero(weights)
         return self._effect("first", self.wide(x), is_kept, detail=x.width)
 

@@ -1,0 +1,1 @@
+"""What metrics, collections and wrappers have in common: reset, merge, clone and checkpoints."""

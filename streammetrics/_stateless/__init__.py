@@ -1,0 +1,1 @@
+"""The `stateless_*` methods: state as arrays that the caller passes through `jax.jit`."""

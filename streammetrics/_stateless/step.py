@@ -1,0 +1,234 @@
+"""Folding inside a JAX step: from packed values and a batch to the next packed values."""
+
+import functools
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy import ndarray
+
+from streammetrics._backends import Array, Shape
+from streammetrics._backends.base import Cells
+from streammetrics._backends.jax import JAX as xp
+from streammetrics._engine.plan import Members, Plan
+from streammetrics._inputs.errors import InputError
+from streammetrics._inputs.schema import START_AGAIN, Schema, require_same_width
+from streammetrics._state.statistics import Statistic
+from streammetrics._state.variable import Variable
+from streammetrics._stateless import packing
+from streammetrics._stateless.packing import HEADER, Open, Sketched, Slots, Sums, shape_for
+
+_EXACT_IN_FLOAT32 = 1 << 24
+
+
+class _Check(NamedTuple):
+    holds: Array
+    message: str
+
+
+class _Change(NamedTuple):
+    """What entries gain, or else what they become."""
+
+    amounts: Array
+    is_replaced: bool | ndarray = False
+    cells: Array | None = None
+    """Which entries of a large table, if not all. A cell that repeats has one amount throughout."""
+
+
+def updated(
+    members: Members, slots: Slots, values: Sequence[Array], inputs: Sequence[Any]
+) -> list[Array]:
+    # The values, not the metrics, know how the stream has been read.
+    schemas = [Schema(choice=metric._status.schema.choice) for metric, _ in members]
+    plan = Plan(xp, members, inputs, schemas)
+    if not plan.parts:
+        return list(values)
+    can_grow = not any(map(xp.is_in_loop, values))
+
+    def advance(values: Sequence[Array], inputs: Sequence[Any]) -> list[Array]:
+        return _Step(plan, members, inputs, can_grow).after(slots, values)
+
+    return list(xp.on_whole_arrays(advance, [xp.lib.asarray(x) for x in values], inputs))
+
+
+class _Step:
+    """One measured batch. Its dicts go by the `id` of a variable or a metric."""
+
+    def __init__(self, plan: Plan, members: Members, inputs: Sequence[Any], can_grow: bool) -> None:
+        self.can_grow = can_grow
+        self.is_huge = any(
+            part.size * part.alignment.width > _EXACT_IN_FLOAT32 for part in plan.parts
+        )
+        self.checks: list[_Check] = []
+        self.amounts: dict[int, Statistic] = {}
+        self.schemas: dict[int, Schema] = {}
+        found = []
+        for part in plan.parts:
+            block = part.flat(xp, part.arranged(xp, inputs))
+            found.append(part.finished(xp, part.measure(xp, block)))
+            errors = (str(part.error(members, rule, None)) for rule in part.rules)
+            self.checks += map(_Check._make, zip(found[-1][0], errors, strict=True))
+        for index, position, measure, recipe in plan.routes:
+            _, count, *statistics = found[position]
+            own = statistics[measure]
+            own = own if recipe.share is None else recipe.share(xp, own)
+            self._assign(members[index][0], own, recipe.schema, count)
+
+    def _assign(self, metric: Any, amounts: Statistic, schema: Schema, count: Array) -> None:
+        for variable, amount in zip(metric._accumulators, amounts, strict=True):
+            if isinstance(amount, Cells) and packing.is_open(variable) and not schema.width:
+                problem = "under jax.jit, the shapes alone must tell how many classes there are"
+                raise metric._blame(InputError(problem, "Pass num_classes."))
+            self.amounts[id(variable)] = amount
+        self.amounts[id(metric._status)] = schema, count
+        self.schemas[id(metric)] = schema
+
+    def after(self, slots: Slots, values: Sequence[Array]) -> list[Array]:
+        checks = [*self.checks, *self._schema_checks(slots.sums, values[0][0])]
+        is_accepted = xp.full(True, None)
+        for check in checks:
+            is_accepted &= check.holds
+        found = [self._next_sums(slots.sums, values[0], checks, is_accepted)]
+        for slot, value in zip(slots.unsized, values[1:], strict=True):
+            try:
+                if id(slot.owner) not in self.schemas:
+                    found.append(value)
+                elif isinstance(slot, Open):
+                    found.append(self._next_columns(slot, value, is_accepted))
+                else:
+                    found.append(self._next_words(slot, value, is_accepted))
+            except InputError as error:
+                raise slot.owner._blame(error) from None
+        return found
+
+    def _schema_checks(self, sums: Sums, high: Array) -> Iterator[_Check]:
+        error = InputError("y_pred must keep its number of columns and their meaning", START_AGAIN)
+        for metric, start in zip(sums.metrics, sums.starts, strict=False):
+            schema = self.schemas.get(id(metric), Schema())._replace(is_sequence=0)
+            for place, wanted in enumerate(schema, start):
+                if wanted:
+                    holds = (high[place] == 0) | (high[place] == wanted)
+                    yield _Check(holds, str(metric._blame(error)))
+
+    def _next_sums(
+        self, sums: Sums, value: Array, checks: Sequence[_Check], is_accepted: Array
+    ) -> Array:
+        left_out, code, since = value[0, :HEADER]
+        for holds, message in reversed(checks):
+            code = xp.where(holds, code, packing.code_of(message))
+        header = xp.stack([left_out + ~is_accepted, code, xp.where(is_accepted, since + 1, 0)])
+        shapes = [variable.shape for variable in sums.variables]
+        changes = [_Change(header, True), *self._changes(sums.variables, shapes, value[:, HEADER:])]
+        return self._changed(value, [(HEADER,), *shapes], changes, is_accepted, HEADER)
+
+    def _next_columns(self, slot: Open, value: Array, is_accepted: Array) -> Array:
+        known, width = value.shape[1] // slot.per_column, self.schemas[id(slot.owner)].width or 1
+        if known != width:
+            self._require_growth(slot.owner, known, width)
+            value = _widened(slot.variables, value, width)
+        shapes = [shape_for(variable, width) for variable in slot.variables]
+        changes = list(self._changes(slot.variables, shapes, value))
+        return self._changed(value, shapes, changes, is_accepted)
+
+    def _next_words(self, slot: Sketched, words: Array, is_accepted: Array) -> Array:
+        scores, labels, weights = self.amounts[id(slot.sketch)]
+        columns = math.prod(scores.shape[1:])
+        if len(words) != Sketched.size_for(columns):
+            if len(words) != Sketched.size_for(1):
+                problem = f"y_pred must keep its number of columns; received {columns}"
+                raise InputError(problem, START_AGAIN)
+            self._require_growth(slot.owner, 1, columns)
+            words = xp.lib.zeros(Sketched.size_for(columns), words.dtype).at[1].set(columns)
+        weights = xp.where(is_accepted, 1.0 if weights is None else xp.wide(weights), 0)
+        labels = False if labels is None else labels
+        rows = [xp.broadcast_to(x, scores.shape) for x in (scores, labels, weights)]
+        return xp.buffered(words, rows, Sketched.room(columns), Sketched.folded)
+
+    def _require_growth(self, metric: Any, known: int, width: int) -> None:
+        require_same_width(known if known > 1 else 0, width)
+        if not self.can_grow:
+            raise InputError(
+                "the state of lax.scan cannot change its shape, and only a batch tells how many "
+                "columns there are",
+                f"Pass {metric._size_argument}={width}.",
+            )
+
+    def _changes(
+        self, variables: Sequence[Variable], shapes: Sequence[Shape], value: Array
+    ) -> Iterator[_Change]:
+        for variable, (high, low) in zip(variables, _split(value, shapes), strict=True):
+            if (amount := self.amounts.get(id(variable))) is None:
+                yield _Change(xp.zeros_like(high))
+            elif isinstance(amount, Cells):
+                yield _Change(xp.cell_totals(amount), cells=xp.ids(amount.places, high.size))
+            else:
+                yield _Change(variable.step(xp, high, low, amount), variable.is_replaced())
+
+    def _changed(
+        self,
+        value: Array,
+        shapes: Sequence[Shape],
+        changes: Sequence[_Change],
+        is_accepted: Array,
+        always: int = 0,
+    ) -> Array:
+        """The first `always` entries change even if the batch is left out."""
+
+        def advanced(old: Array) -> Array:
+            is_taken = is_accepted | (np.arange(old.shape[1])[None] < always)
+            return xp.where(is_taken, self._added(old, changes), old)
+
+        if all(change.cells is None for change in changes):
+            return advanced(value)
+        pieces, start = [], 0
+        for size, (_, _, cells) in zip(map(math.prod, shapes), changes, strict=True):
+            pieces.append(start + (np.arange(size) if cells is None else cells.ravel()))
+            start += size
+        entries = value.at[:, xp.concat(pieces, 0)]
+        return entries.set(advanced(entries.get()))
+
+    def _added(self, value: Array, changes: Sequence[_Change]) -> Array:
+        def joined(arrays: Iterator[Array]) -> Array:
+            return xp.concat([xp.cast(x.ravel(), value.dtype) for x in arrays], 0)
+
+        new = joined(change.amounts for change in changes)
+        high, error = _two_sum(value[0], new)
+        if self.is_huge:
+            error += joined(_rounded_off(change.amounts, value) for change in changes)
+        high, low = _two_sum(high, value[1] + error)
+        masks = [np.broadcast_to(is_replaced, x.shape).ravel() for x, is_replaced, _ in changes]
+        pick = functools.partial(xp.where, np.concatenate(masks))
+        return xp.stack([pick(new, high), pick(0, low)])
+
+
+def _split(value: Array, shapes: Sequence[Shape]) -> Iterator[Array]:
+    start = 0
+    for shape in shapes:
+        yield value[:, start : start + math.prod(shape)].reshape(2, *shape)
+        start += math.prod(shape)
+
+
+def _widened(variables: Sequence[Variable], value: Array, width: int) -> Array:
+    """From one column to `width`."""
+    pieces = []
+    narrow = _split(value, [shape_for(variable, 1) for variable in variables])
+    for variable, piece in zip(variables, narrow, strict=True):
+        gaps = np.subtract((2, *shape_for(variable, width)), piece.shape)
+        pieces.append(xp.lib.pad(piece, [(0, gap) for gap in gaps]).reshape(2, -1))
+    return xp.concat(pieces, 1)
+
+
+def _rounded_off(amounts: Array, like: Array) -> Array:
+    """What counts lose when they become floats."""
+    if xp.is_float(amounts):
+        return xp.zeros_like(amounts)
+    return amounts - amounts.astype(like.dtype).astype(amounts.dtype)
+
+
+def _two_sum(a: Array, b: Array) -> tuple[Array, Array]:
+    """A rounded sum, and exactly what the rounding took."""
+    total = a + b
+    b_part = total - a
+    error = (a - (total - b_part)) + (b - b_part)
+    return total, xp.where(xp.lib.isfinite(total), error, 0)

@@ -1,0 +1,3 @@
+"""Metrics of object detection."""
+
+__all__: list[str] = []

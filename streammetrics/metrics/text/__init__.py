@@ -1,0 +1,3 @@
+"""Metrics of generated, transcribed and tagged text."""
+
+__all__: list[str] = []
