@@ -373,7 +373,9 @@ def _cases(table):
 FAMILIES = sm.metrics.detection, sm.metrics.epoch, sm.metrics.image, sm.metrics.text
 OF_FAMILIES = [cls for family in FAMILIES for cls in exported(family, sm.Metric)]
 METRIC_CLASSES = [cls for cls in exported(sm.metrics, sm.Metric) if cls not in OF_FAMILIES]
-LOSS_CLASSES = exported(losses, losses.Loss)
+# These losses have tests of their own, for the same reason.
+OUTSIDE_CATALOG = ("SSIM", "SparseCategoricalDice")
+LOSS_CLASSES = [cls for cls in exported(losses, losses.Loss) if cls.__name__ not in OUTSIDE_CATALOG]
 METRICS = _cases(METRIC_TABLE)
 LOSSES = _cases(LOSS_TABLE)
 
