@@ -177,3 +177,144 @@ def test_a_name_that_is_not_text_records_nothing():
     with pytest.raises(ValueError, match="each name must be a string; received 3"):
         history.record({"loss": 1, 3: 1})
     assert not history.history
+
+
+RESUMES = [lambda x: x, restored, lambda x: pickle.loads(pickle.dumps(x))]
+
+
+@pytest.mark.parametrize("resume", RESUMES)
+def test_validation_before_training_in_some_epochs(resume):
+    train, history = sm.MetricCollection(["mae"]), sm.History()
+    val = train.clone(prefix="val_")
+    for epoch in range(4):
+        if epoch % 2 == 0:
+            run_epoch(val, history, 10 + epoch)
+        run_epoch(train, history, epoch)
+        history = resume(history)
+    assert_close(history.history, {"val_mae": [10, NAN, 12, NAN], "mae": [0, 1, 2, 3]})
+
+
+def test_the_latest_order_of_names_counts():
+    history = sm.History()
+    for epoch in history.epochs(2):
+        for name in ("ab", "ba")[epoch]:
+            history.record({name: epoch})
+    for name in "ba":
+        history.record({name: 2})
+    assert history.history == {"a": [0, 1, 2], "b": [0, 1, 2]}
+
+
+def test_a_loop_records_under_the_index_that_it_yields():
+    history = sm.History()
+    for epoch in history.epochs(5):
+        if epoch == 1:
+            history.record({"a": 1})
+        if epoch == 3:
+            history.record({"b": 3})
+    assert_close(history.history, {"a": [NAN, 1, NAN, NAN, NAN], "b": [NAN, NAN, NAN, 3, NAN]})
+    assert list(restored(history).epochs(7)) == [5, 6]
+    assert list(history.epochs(3)) == []
+
+
+@pytest.mark.parametrize("resume", RESUMES[1:])
+def test_a_loop_resumes_after_the_last_epoch_that_recorded(resume):
+    history, saved = sm.History(), {}
+    for epoch in history.epochs(3):
+        saved["in training"] = resume(history)
+        history.record({"loss": epoch})
+        saved["before validation"] = resume(history)
+        history.record({"val_loss": epoch})
+        saved["at the end"] = resume(history)
+    saved["before validation"].record({"val_loss": 2})
+    for moment, resumed in saved.items():
+        assert len(resumed) == (2 if moment == "in training" else 3)
+        for epoch in resumed.epochs(4):
+            resumed.record({"loss": epoch})
+            resumed.record({"val_loss": epoch})
+        assert resumed.history == {"loss": [0, 1, 2, 3], "val_loss": [0, 1, 2, 3]}
+
+
+def test_a_break_ends_the_loop():
+    history = sm.History()
+    for _ in history.epochs(9):
+        history.record({"loss": 0})
+        break
+    history.record({"loss": 1})
+    for _ in history.epochs(9):
+        break
+    assert history["loss"] == [0, 1]
+    assert list(history.epochs(3)) == [2]
+
+
+def test_closing_an_abandoned_loop_leaves_the_running_one_alone():
+    history = sm.History()
+    next(abandoned := history.epochs(9))
+    for epoch in history.epochs(2):
+        if epoch:
+            abandoned.close()
+            history.record({"loss": 1})
+    assert_close(history["loss"], [NAN, 1])
+
+
+def test_a_name_is_recorded_once_in_an_epoch_of_a_loop():
+    history = sm.History()
+    for _ in history.epochs(1):
+        history.record({"loss": 1})
+        with pytest.raises(ValueError, match=r"^History .*epoch 0 has already recorded \['loss'\]"):
+            history.record({"rate": 0.1, "loss": 2})
+    assert history.history == {"loss": [1]}
+
+
+@pytest.mark.parametrize("n", [-1, 2.5, "3", None])
+def test_the_number_of_epochs_is_checked_at_the_call(n):
+    with pytest.raises(ValueError, match=r"^History .*n must"):
+        sm.History().epochs(n)
+
+
+def test_only_a_strict_improvement_in_the_latest_epoch_is_best():
+    history, found = sm.History(), []
+    losses = [NAN, math.inf, 3, 3, None, 4, 2, NAN, None]
+    for epoch in history.epochs(len(losses)):
+        assert not history.is_best("loss")
+        if losses[epoch] is not None:
+            history.record({"loss": losses[epoch]})
+        found += [epoch] * history.is_best("loss")
+    assert found == [1, 2, 6]
+    assert history_of("rate", [1, 2]).is_best("rate", mode="max")
+    with pytest.raises(KeyError, match="val_loss"):
+        history.is_best("val_loss")
+
+
+def test_an_answer_follows_a_late_measurement_and_a_load():
+    history = history_of("val_loss", [3, 2])
+    earlier = history.state_dict()
+    for _ in history.epochs(3):
+        history.record({"loss": 1})
+        assert not history.should_stop("val_loss")
+        history.record({"val_loss": 5})
+        assert history.should_stop("val_loss")
+    history.load_state_dict(earlier)
+    assert history.is_best("val_loss")
+    history.load_state_dict(history_of("val_loss", [1, 2, 3]).state_dict())
+    assert history.best("val_loss") == (0, 1)
+
+
+def test_an_epoch_reads_only_the_latest_values():
+    class Counting(list):
+        reads = 0
+
+        def __getitem__(self, index):
+            self.reads += 1
+            return super().__getitem__(index)
+
+        def __iter__(self):
+            self.reads += len(self)
+            return super().__iter__()
+
+    history = history_of("loss", [0])
+    history.history["loss"] = series = Counting([0])
+    for epoch in history.epochs(500):
+        history.record({"loss": -epoch})
+        assert history.is_best("loss")
+        assert not history.should_stop("loss", patience=3, min_delta=0.5)
+    assert 500 <= series.reads <= 5 * 500
