@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -98,11 +99,13 @@ class TestTies:
         for y in (np.zeros(2, int), np.eye(1, width).repeat(2, 0)):
             assert_right(case.make()(y, np.ones((2, width))), expected)
 
-    def test_at_minus_infinity_are_not_ties_with_padding(self, cls):
-        case, y = case_of(cls, "lists", k=2), np.array([[-1, 0, 1, -1, 0]])
-        p = np.array([[9, 1, 0, 0, 0]])
-        expected = self.over_all_orders(case, y, p, np.ones(1))
-        assert_right(case.make()(y, np.where(p == 0, -np.inf, p)), expected)
+    @pytest.mark.parametrize("k", [None, 2])
+    def test_of_items_with_weights_of_their_own(self, cls, k, rng):
+        y, p = padded_lists(12, 4)[0], rng.integers(2, size=(12, 4))
+        weights, orders = rng.random(y.shape), list(itertools.permutations(range(4)))
+        untied = (p[:, None] + np.array(orders) / 8).reshape(-1, 4)
+        expected = cls(k)(y.repeat(24, 0), untied, weights.repeat(24, 0))
+        assert_right(cls(k)(y, p, weights), expected)
 
 
 @each_class
@@ -147,7 +150,9 @@ def test_a_row_of_100000_items(cls, rng):
     [
         (Y, [[0.7, math.nan, 0.1, 0.4]], "y_pred.*NaN"),
         ([[2, math.nan, 1, 0]], P, "y_true"),
-        ([4], P, "y_true"),
+        ([4], P, r"y_true.*0 to 3.*\(4\)"),
+        ([1.5], P, r"y_true.*whole.*\(1.5\)"),
+        ([1, 0], [[0.3], [0.6]], "y_true.*ByQuery"),
         ([[1, 0]], P, r"\(1, 2\).*\(1, 4\)"),
     ],
 )
@@ -159,7 +164,168 @@ def test_bad_input_is_refused_and_changes_nothing(cls, y, p, message):
 
 
 @each_class
-@pytest.mark.parametrize("k", [0, -1, 1.5])
+@pytest.mark.parametrize("k", [0, -1, 1.5, [], [1, 0], [2, 2]])
 def test_k_must_be_a_positive_integer(cls, k):
     with pytest.raises(ValueError, match="k must be"):
         cls(k)
+
+
+def on_numpy(metric, *batch):
+    return metric(*batch)
+
+
+def compiled(metric, *batch):
+    pytest.importorskip("numba")
+    return metric.compile()(*batch)
+
+
+def under_jit(metric, *batch):
+    step = pytest.importorskip("jax").jit(metric.stateless_update_state)
+    return metric.stateless_result(step(metric.stateless_reset_state(), *map(np.asarray, batch)))
+
+
+each_route = pytest.mark.parametrize("route", [on_numpy, compiled, under_jit])
+
+
+def all_metrics(k):
+    """One collection compiles faster than its seven members would."""
+    return sm.MetricCollection({cls.__name__: cls(k) for cls in RANKING})
+
+
+def all_expected(k, y, p, weights=None):
+    cases = {cls.__name__: case_of(cls, "lists", k=k) for cls in RANKING}
+    return {name: case.expected(y, p, sample_weight=weights) for name, case in cases.items()}
+
+
+@each_route
+class TestWhatWasRanked:
+    def test_an_item_at_minus_infinity_is_relevant_but_not_retrieved(self, route):
+        y, p = [[1, 0, 0, 1]], [[3, 2, 1, -math.inf]]
+        expected = {
+            "NDCG": 1 / (1 + 1 / math.log2(3)),
+            "DCG": 1,
+            "MeanReciprocalRank": 1,
+            "MeanAveragePrecision": 0.5,
+            "PrecisionAtK": 1 / 3,
+            "RecallAtK": 0.5,
+            "HitRate": 1,
+        }
+        assert_right(route(all_metrics(10), y, p), expected)
+
+    @pytest.mark.parametrize("has_ids", [False, True])
+    def test_minus_infinity_beside_padding_at_several_cutoffs(self, route, has_ids, rng):
+        y, p = padded_lists(width=18)
+        p = np.where(rng.random(p.shape) < rng.random((48, 1)) + 0.2, -np.inf, p)
+        y = rng.integers(18, size=48) if has_ids else y
+        assert_right(route(all_metrics([5, 1]), y, p), all_expected([5, 1], y, p))
+
+    def test_a_list_may_hold_one_item(self, route):
+        expected = {cls.__name__: 0.5 for cls in RANKING}
+        assert_right(route(all_metrics(None), [[1], [0]], [[0.3], [0.6]]), expected)
+
+    def test_items_may_have_weights_of_their_own(self, route):
+        y, p = [[1, 0, 1], [0, 1, 0]], [[3.0, 2, 1], [3, 2, 1]]
+        weights, second = [[1.0, 1, 9], [7, 2, 7]], 1 / math.log2(3)
+        assert_close(route(sm.NDCG(2), y[:1], p[:1], weights[:1]), 1 / (9 + second), 1e-6)
+        # The first list weighs the mean of 1 and 9, and the second weighs 2.
+        expected = {
+            "NDCG": (5 / (9 + second) + 2 * second) / 7,
+            "DCG": (1 + 2 * second) / 7,
+            "MeanReciprocalRank": (5 + 2 / 2) / 7,
+            "MeanAveragePrecision": (5 / 10 + 2 / 2) / 7,
+            "PrecisionAtK": 0.5,
+            "RecallAtK": (5 / 2 + 2) / 7,
+            "HitRate": 1,
+        }
+        assert_right(route(all_metrics(2), y, p, weights), expected)
+
+    def test_large_integer_scores_are_told_apart(self, route):
+        p = np.array([[0, 30, -5], [30, 30, 0]], np.int32) + 1_700_000_000
+        assert_right(route(sm.HitRate(1), [1, 0], p), 0.75)
+
+
+@each_class
+class TestItemWeights:
+    @pytest.mark.parametrize("k", [None, 3])
+    def test_equal_keras_rs(self, cls, k, rng):
+        theirs = getattr(pytest.importorskip("keras_rs").metrics, cls.__name__, None)
+        y, p = padded_lists()
+        weights = (rng.integers(4, size=y.shape) * rng.random(y.shape)).astype(np.float32)
+        kept = (y * weights > 0).any(-1)
+        y, p, weights = y[kept], p[kept].astype(np.float32), weights[kept]
+        if cls is sm.HitRate:  # keras-rs has none, but at the first place it is the precision.
+            theirs, k = pytest.importorskip("keras_rs").metrics.PrecisionAtK, 1
+        assert_close(cls(k)(y, p, weights), float(theirs(k)(y, p, sample_weight=weights)), 1e-5)
+
+    def test_that_are_equal_within_a_list_are_its_weight(self, cls):
+        (y, p), weights = padded_lists(), weights_for(48) * np.resize([1, 1, 1, -0.5], 48)
+        expected = case_of(cls, "lists", k=3).expected(y, p, sample_weight=weights)
+        assert_right(cls(3)(y, p, weights[:, None].repeat(6, 1)), expected)
+
+    def test_beside_positions_are_those_of_the_relevant_items(self, cls, rng):
+        (y, p), weights = data("sparse", 48, width=5), rng.random((48, 5))
+        own = weights[np.arange(48), y]
+        expected = case_of(cls, "sparse", k=3).expected(y, p, sample_weight=own)
+        assert_right(cls(3)(y, p, weights), expected)
+
+
+class TestLinearGain:
+    @each_k
+    def test_equals_scikit_learn(self, k):
+        (y, p), weights = data("lists", 200, width=40), weights_for(200)
+        for cls, theirs in (sm.DCG, sk.dcg_score), (sm.NDCG, sk.ndcg_score):
+            expected = theirs(y * 70.5, p.round(), k=k, sample_weight=weights)
+            assert_close(cls(k, gain="linear")(y * 70.5, p.round(), weights), expected)
+
+    @each_route
+    def test_on_each_route(self, route):
+        assert_right(route(sm.DCG(gain="linear"), Y, P), 2 / math.log2(3) + 1 / math.log2(5))
+
+    def test_is_the_advice_for_a_large_relevance(self):
+        with pytest.raises(ValueError, match='gain="linear"'):
+            sm.NDCG()([[101, 0]], [[1, 2]])
+        with pytest.raises(ValueError, match="at most 1e30"):
+            sm.NDCG(gain="linear")([[math.inf, 0]], [[1, 2]])
+
+
+@each_class
+class TestListOfK:
+    @pytest.mark.parametrize("k", [[3], [9, 1, 3]])
+    def test_gives_a_result_for_each(self, cls, k):
+        (y, p), weights = padded_lists(), weights_for(48)
+        assert_right(
+            cls(k)(y, p, weights), case_of(cls, "lists", k=k).expected(y, p, sample_weight=weights)
+        )
+        assert_close(cls(k)(y, p.round()), np.array([cls(each)(y, p.round()) for each in k]))
+
+    def test_names_its_scalars(self, cls):
+        both = fed(sm.MetricCollection({"at": cls([3, 1])}), Y, P)
+        assert_close(both.scalars(["a", "b"]), {"at_3": cls(3)(Y, P), "at_1": cls(1)(Y, P)})
+
+    def test_survives_a_config_a_checkpoint_and_a_merge(self, cls):
+        (y, p), first = padded_lists(), cls([1, 3], zero_division=math.nan)
+        assert first.result().tolist() == [0, 0]
+        twin = cls.from_config(first.get_config())
+        twin.load_state_dict(fed(first, y[:20], p[:20]).state_dict())
+        twin.merge_state([fed(first.clone(), y[20:], p[20:])])
+        case = case_of(cls, "lists", k=[1, 3], zero_division=math.nan)
+        assert_right(twin.result(), case.expected(y, p))
+
+
+@each_class
+def test_whole_long_lists_need_under_32_mib(cls, rng):
+    y, p = rng.integers(3, size=(16, 100_000)), rng.random((16, 100_000), np.float32)
+    metric = cls()
+    tracemalloc.start()
+    try:
+        metric.update_state(y, p)
+        assert tracemalloc.get_traced_memory()[1] < 32 << 20
+    finally:
+        tracemalloc.stop()
+
+
+@each_class
+def test_a_block_that_is_scored_in_pieces(cls, rng):
+    y, p = rng.integers(-1, 3, size=(700, 200)), rng.random((700, 200))
+    expected = case_of(cls, "lists").expected(y, p, sample_weight=weights_for(700))
+    assert_right(cls()(y, p, weights_for(700)), expected)

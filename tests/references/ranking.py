@@ -1,62 +1,87 @@
 """Scores of ranked lists. Ties go by position; `test_ranking.py` averages over their orders."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from .common import as_rows, descending, divide, mean_of_defined
 
 
-def _over_lists(score):
-    """`score` gets the labels in the order of the ranking, the cut, and each list's length."""
-
-    def reference(y, p, w, k=None, zero_division=0.0):
-        y = as_rows(y, p).astype(float)
-        length = (y >= 0).sum(-1)
-        ranked = np.take_along_axis(y.clip(0), descending(np.where(y < 0, -np.inf, p)), -1)
-        scores = np.where(ranked.any(-1), score(ranked, k, length), zero_division)
-        return mean_of_defined(scores, w * (length > 0))
-
-    return reference
+class Ranked(NamedTuple):
+    gains: np.ndarray
+    """Of the first k places, and 0 where the item was not retrieved."""
+    ideal: np.ndarray
+    """The gains of the first k places in the best order."""
+    relevant: np.ndarray
+    """How many items of each list have a gain."""
+    retrieved: np.ndarray
+    """How many of the first k places hold an item."""
 
 
-def _ranks(labels):
-    return np.arange(1, labels.shape[-1] + 1)
+GAINS = {"exponential": lambda y: 2**y - 1, "linear": lambda y: y, "binary": lambda y: y >= 1}
 
 
-def _gain(labels):
-    return ((2**labels - 1) / np.log2(_ranks(labels) + 1)).sum(-1)
+def _over_lists(default_gain):
+    def with_score(score):
+        def reference(y, p, w, k=None, zero_division=0.0, gain=default_gain):
+            if isinstance(k, list):
+                return np.array([reference(y, p, w, each, zero_division, gain) for each in k])
+            y = as_rows(y, p).astype(float)
+            gains, scores = GAINS[gain](y.clip(0)) * 1.0, np.where(y < 0, -np.inf, p)
+            first, is_retrieved = descending(scores)[:, :k], scores > -np.inf
+            ranked = Ranked(
+                np.take_along_axis(gains * is_retrieved, first, -1),
+                -np.sort(-gains)[:, :k],
+                (gains > 0).sum(-1),
+                is_retrieved.sum(-1).clip(0, k),
+            )
+            values = np.where(ranked.relevant > 0, score(ranked), zero_division)
+            return mean_of_defined(values, w * (y >= 0).any(-1))
+
+        return reference
+
+    return with_score
 
 
-@_over_lists
-def dcg(ranked, k, length):
-    return _gain(ranked[:, :k])
+def _ranks(gains):
+    return np.arange(1, gains.shape[-1] + 1)
 
 
-@_over_lists
-def ndcg(ranked, k, length):
-    return divide(_gain(ranked[:, :k]), _gain(-np.sort(-ranked)[:, :k]))
+def _discounted(gains):
+    return (gains / np.log2(_ranks(gains) + 1)).sum(-1)
 
 
-@_over_lists
-def reciprocal_rank(ranked, k, length):
-    return ((ranked >= 1) / _ranks(ranked))[:, :k].max(-1)
+@_over_lists("exponential")
+def dcg(ranked):
+    return _discounted(ranked.gains)
 
 
-@_over_lists
-def average_precision(ranked, k, length):
-    hits = ranked >= 1
-    return divide((hits * hits.cumsum(-1) / _ranks(hits))[:, :k].sum(-1), hits.sum(-1))
+@_over_lists("exponential")
+def ndcg(ranked):
+    return divide(_discounted(ranked.gains), _discounted(ranked.ideal))
 
 
-@_over_lists
-def precision(ranked, k, length):
-    return divide((ranked[:, :k] >= 1).sum(-1), length.clip(0, k))
+@_over_lists("binary")
+def reciprocal_rank(ranked):
+    return (ranked.gains / _ranks(ranked.gains)).max(-1)
 
 
-@_over_lists
-def recall(ranked, k, length):
-    return divide((ranked[:, :k] >= 1).sum(-1), (ranked >= 1).sum(-1))
+@_over_lists("binary")
+def average_precision(ranked):
+    hits = ranked.gains
+    return divide((hits * hits.cumsum(-1) / _ranks(hits)).sum(-1), ranked.relevant)
 
 
-@_over_lists
-def hit_rate(ranked, k, length):
-    return (ranked[:, :k] >= 1).any(-1)
+@_over_lists("binary")
+def precision(ranked):
+    return divide(ranked.gains.sum(-1), ranked.retrieved)
+
+
+@_over_lists("binary")
+def recall(ranked):
+    return divide(ranked.gains.sum(-1), ranked.relevant)
+
+
+@_over_lists("binary")
+def hit_rate(ranked):
+    return ranked.gains.any(-1)
