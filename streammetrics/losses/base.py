@@ -2,24 +2,17 @@
 
 from typing import Any, ClassVar
 
-from streammetrics._backends import NUMPY, Array, Backend, backend_of, without_autograph
+from streammetrics._backends import Array, without_autograph
 from streammetrics._backends.base import both
-from streammetrics._config.fields import Configured
+from streammetrics._config.fields import Configured, blamed
 from streammetrics._config.options import CHECKS, Reduction
 from streammetrics._formulas.formula import Formula
-from streammetrics._inputs.errors import Advice, InputError
+from streammetrics._inputs.errors import Advice
 from streammetrics._inputs.layout import product
-from streammetrics._losses.evaluate import (
-    UNDIVIDED,
-    Batch,
-    Evaluation,
-    Terms,
-    are_ready,
-    as_result,
-    remembered,
-    signature_of,
-)
-from streammetrics._losses.whole_batch import user_terms
+from streammetrics._losses.batch import Batch
+from streammetrics._losses.formulas import LossPlan, plan_for
+from streammetrics._losses.terms import Terms
+from streammetrics._losses.user import user_terms
 
 
 @without_autograph
@@ -61,19 +54,12 @@ class Loss(Configured):
         """The loss of each sample, before weights and reduction."""
         raise NotImplementedError(f"{type(self).__name__} must define call().")
 
+    @blamed
     def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Array:
         """The reduced loss: a differentiable tensor if any argument is one, otherwise NumPy."""
-        loss = self._by_short_cut(y_true, y_pred, sample_weight)
-        if loss is not None:
-            return loss
-        try:
-            keeps = () if self._is_unmodified else (tuple, dict)
-            return Batch.of(y_true, y_pred, sample_weight, keeps).run(self._reduced)
-        except InputError as error:
-            raise self._blame(error) from None
-
-    def _by_short_cut(self, y: Any, p: Any, weights: Any) -> Array | None:
-        return None
+        keeps = () if self._is_unmodified else (tuple, dict)
+        batch = Batch.of(y_true, y_pred, sample_weight, keeps)
+        return batch.as_result(self._reduced(batch), self.dtype)
 
     @property
     def _is_unmodified(self) -> bool:
@@ -81,11 +67,11 @@ class Loss(Configured):
         return type(self).call is BuiltInLoss.call
 
     def _terms(self, batch: Batch) -> Terms:
+        """The loss of each sample, with its weight and whether it counts."""
         return user_terms(self.call, batch, as_floats=True)
 
-    def _reduced(self, xp: Backend, *arrays: Any) -> Array:
-        batch = Batch(xp, *arrays)
-        return as_result(xp, self._terms(batch).reduced(xp, self.reduction), batch.p, self.dtype)
+    def _reduced(self, batch: Batch) -> Array:
+        return batch.run(lambda whole: self._terms(whole).reduced(whole.xp, self.reduction))
 
 
 class BuiltInLoss(Loss):
@@ -95,14 +81,10 @@ class BuiltInLoss(Loss):
         raise NotImplementedError
 
     @without_autograph
+    @blamed
     def call(self, y_true: Any, y_pred: Any) -> Array:
-        def per_sample(xp: Backend, *arrays: Any) -> Array:
-            return self._own_terms(Batch(xp, *arrays))._replace(weights=None).per_sample(xp)
-
-        try:
-            return Batch.of(y_true, y_pred).run(per_sample)
-        except InputError as error:
-            raise self._blame(error) from None
+        batch = Batch.of(y_true, y_pred)
+        return batch.run(lambda x: self._own_terms(x)._replace(weights=None).per_sample(x.xp))
 
     def _terms(self, batch: Batch) -> Terms:
         return self._own_terms(batch) if self._is_unmodified else super()._terms(batch)
@@ -117,28 +99,16 @@ class FormulaLoss(BuiltInLoss):
     def _advice(self) -> Advice:
         return self.formula.advice
 
-    def _by_short_cut(self, y: Any, p: Any, weights: Any) -> Array | None:
-        # The usual call comes again at each step, and on a small batch Python is most of its cost.
-        xp = backend_of(p) or NUMPY
-        if xp.is_compiling() or not are_ready(xp, y, p, weights) or not self._is_unmodified:
-            return None
-        known = self._cache.get((None, signature_of(xp, y, p, weights)))
-        loss = None if known is None else known.if_bare(y, p, weights, self.reduction)
-        return None if loss is None else as_result(xp, loss, p, self.dtype)
-
-    def _evaluation(self, batch: Batch) -> Evaluation:
-        return remembered(
-            self._cache, None, batch, lambda: Evaluation(self.formula, self._settings, batch)
-        )
+    def _new_plan(self, batch: Batch) -> LossPlan:
+        return LossPlan(self.formula, self._settings, batch)
 
     def _own_terms(self, batch: Batch) -> Terms:
-        return self._evaluation(batch).terms(batch)
+        return plan_for(self._cache, None, batch, self._new_plan).terms(batch)
 
     def _terms(self, batch: Batch) -> Terms:
-        found, settings = super()._terms(batch), self._settings
-        if self._is_unmodified or not any(
-            settings.get(x) is not None for x in ("ignore_class", "class_weight")
-        ):
+        found = super()._terms(batch)
+        options = (getattr(self, name, None) for name in ("ignore_class", "class_weight"))
+        if self._is_unmodified or all(option is None for option in options):
             return found
         # A subclass has changed `call`, and ignored samples and class weights must still apply.
         xp, own = batch.xp, self._own_terms(batch._replace(weights=None))
@@ -147,9 +117,7 @@ class FormulaLoss(BuiltInLoss):
         weights = product(xp, found.weights, own.weights)
         return found._replace(weights=weights, is_counted=both(found.is_counted, own.is_counted))
 
-    def _reduced(self, xp: Backend, *arrays: Any) -> Array:
-        if self.reduction in UNDIVIDED or not self._is_unmodified:
-            return super()._reduced(xp, *arrays)
-        batch = Batch(xp, *arrays)
-        loss = self._evaluation(batch).mean(batch, self.reduction == "mean_with_sample_weight")
-        return as_result(xp, loss, batch.p, self.dtype)
+    def _reduced(self, batch: Batch) -> Array:
+        if not self._is_unmodified:
+            return super()._reduced(batch)
+        return plan_for(self._cache, None, batch, self._new_plan).loss(batch, self.reduction)

@@ -2,48 +2,46 @@
 
 from typing import Any
 
-from streammetrics._backends import Array, Backend, without_autograph
+from streammetrics._backends import NUMPY, Array, without_autograph
 from streammetrics._config.options import Ignored, Numbers, checked
 from streammetrics._formulas import crossentropy, margins, regression, similarity
 from streammetrics._formulas.formula import Formula
 from streammetrics._inputs.errors import InputError
-from streammetrics._losses.evaluate import Batch, Evaluation, are_ready, as_result, remembered
+from streammetrics._losses.batch import Batch, library_for
+from streammetrics._losses.formulas import LossPlan, plan_for
 
 _SCALARS = frozenset({bool, int, float, type(None)})
-_evaluations: dict[Any, Any] = {}
+_plans: dict[Any, Any] = {}
 
 
 @without_autograph
 def run(formula: Formula, y_true: Any, y_pred: Any, **options: Any) -> Array:
     """The body of a public function."""
 
-    def evaluate(xp: Backend, *arrays: Any) -> Array:
-        batch = Batch(xp, *arrays)
-        found = _evaluation(formula, options, batch).terms(batch)
-        return as_result(xp, found.per_sample(xp), batch.p)
+    def new_plan(batch: Batch) -> LossPlan:
+        # As in Keras, a function reduces the last axis even of a vector.
+        return LossPlan(formula, checked(options), batch, reduces_vectors=True)
 
     try:
-        # Only a differentiable formula has to compute in the caller's library.
-        batch = Batch.of(y_true, y_pred, stays_on_host=formula.types == "any")
-        xp = batch.xp
-        if not xp.is_compiling() and are_ready(*batch):
-            values = _evaluation(formula, options, batch).if_bare(batch.y, batch.p, None, None)
-            if values is not None:
-                return as_result(xp, values, batch.p)
-        return batch.run(evaluate)
+        batch = (_for_metric if formula.types == "any" else Batch.of)(y_true, y_pred)
+        kinds = [type(x) for x in options.values()]  # They tell True from 1, which are equal keys.
+        if batch.xp.is_compiling() or not _SCALARS.issuperset(kinds):
+            plan = new_plan(batch)
+        else:
+            plan = plan_for(_plans, (formula, *options.items(), *kinds), batch, new_plan)
+        return batch.as_result(plan.loss(batch, None))
     except InputError as error:
         raise error.blame(formula.compute.__name__, formula.advice) from None
 
 
-def _evaluation(formula: Formula, options: dict[str, Any], batch: Batch) -> Evaluation:
-    def make() -> Evaluation:
-        # As in Keras, a function reduces the last axis even of a vector.
-        return Evaluation(formula, checked(options), batch, reduces_vectors=True)
-
-    kinds = [type(x) for x in options.values()]
-    if batch.xp.is_compiling() or not _SCALARS.issuperset(kinds):
-        return make()
-    return remembered(_evaluations, (formula, *options.items(), *kinds), batch, make)
+def _for_metric(y_true: Any, y_pred: Any) -> Batch:
+    """A formula without a gradient runs in NumPy, unless its tensors cannot be read for free."""
+    if NUMPY.is_ready(y_true, y_pred) and NUMPY.is_ready(y_pred, y_pred):
+        return Batch(NUMPY, y_true, y_pred)
+    xp, like = library_for([y_pred, y_true])
+    if like is not None and not (xp.is_on_device(like) or xp.is_traced(like)):
+        xp, like = NUMPY, None
+    return Batch.beside(xp, like, y_true, y_pred, None)
 
 
 def mean_squared_error(y_true: Any, y_pred: Any) -> Array:

@@ -9,8 +9,11 @@ from streammetrics._config.fields import configured, option
 from streammetrics._config.options import INTEGER, Reduction, one_or_list
 from streammetrics._formulas import overlap
 from streammetrics._inputs.errors import InputError
-from streammetrics._losses.evaluate import Batch, Terms, library_for
-from streammetrics._losses.whole_batch import circle_terms, ctc_terms, overlap_terms
+from streammetrics._losses.batch import Batch, library_for
+from streammetrics._losses.circle import circle_terms
+from streammetrics._losses.ctc import ctc_terms
+from streammetrics._losses.overlap import overlap_terms
+from streammetrics._losses.terms import Terms
 from streammetrics.losses.base import BuiltInLoss
 
 

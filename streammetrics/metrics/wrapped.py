@@ -19,8 +19,9 @@ from streammetrics._formulas.formula import FORMULAS, Formula, Settings
 from streammetrics._inputs.errors import NO_ADVICE, Advice, InputError
 from streammetrics._inputs.schema import Schema
 from streammetrics._inputs.spec import BatchSpec
-from streammetrics._losses.evaluate import Batch, Terms
-from streammetrics._losses.whole_batch import user_terms
+from streammetrics._losses.batch import Batch
+from streammetrics._losses.terms import Terms
+from streammetrics._losses.user import user_terms
 from streammetrics.losses.base import FormulaLoss, Loss
 from streammetrics.metrics.means import WeightedMean, mean_recipe
 from streammetrics.metrics.reductions import MEAN_OF_VALUES

@@ -56,3 +56,32 @@ def test_later_weights_and_options_are_checked_too():
     assert [losses.huber(y, p, delta) for delta in (1, 2)] == [3.5, 6]
     with pytest.raises(ValueError, match="delta"):
         losses.huber(y, p, True)
+
+
+@each(LOSSES)
+@pytest.mark.parametrize("is_weighted", [False, True])
+def test_the_number_of_rows_may_change(case, is_weighted, convert):
+    loss = case.make()
+    for rows in (8, 13, 6):
+        (y, p), weights = case.data(rows), loss_weights(case, rows) if is_weighted else None
+        found = loss(convert(y), convert(p), convert(weights) if is_weighted else None)
+        assert_right(float(found), case.expected(y, p, sample_weight=weights))
+
+
+def test_a_later_batch_must_line_up_too(convert):
+    loss, zeros = losses.MeanSquaredError(None), lambda *shape: convert(np.zeros(shape))
+    assert loss(zeros(3, 2), zeros(3, 2), zeros(3)).shape == (3,)
+    assert loss(zeros(5, 2), zeros(5, 2), zeros(5)).shape == (5,)
+    with pytest.raises(ValueError, match=r"\(4, 2\) and \(5, 2\)"):
+        loss(zeros(4, 2), zeros(5, 2), zeros(5))
+    with pytest.raises(ValueError, match="sample_weight"):
+        loss(zeros(5, 2), zeros(5, 2), zeros(3))
+
+
+@pytest.mark.parametrize(("axis", "samples"), [(-1, ()), (0, (2,))])
+def test_a_first_axis_of_classes_is_no_number_of_rows(axis, samples, convert):
+    loss = losses.SparseCategoricalCrossentropy(from_logits=True, axis=axis)
+    labels = convert(np.full(samples, 3))
+    assert_close(float(loss(labels, convert(np.zeros((5, *samples))))), np.log(5))
+    with pytest.raises(ValueError, match="from 0 to 2"):
+        loss(labels, convert(np.zeros((3, *samples))))

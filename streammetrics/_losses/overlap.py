@@ -1,0 +1,77 @@
+"""Dice and Tversky, whose samples are sums over some axes of the masks."""
+
+from collections.abc import Callable, Sequence
+
+from streammetrics._backends import Array, Shape
+from streammetrics._backends.base import both
+from streammetrics._formulas.overlap import overlap
+from streammetrics._inputs.convert import Masked, Padded
+from streammetrics._inputs.errors import InputError
+from streammetrics._inputs.layout import Arranged, Layout, product, weight_view
+from streammetrics._inputs.rules import PROBABILITIES_OR_NAN, SOFT_LABELS
+from streammetrics._losses.batch import Batch
+from streammetrics._losses.masking import batch_terms, overwritten
+from streammetrics._losses.terms import Terms
+
+_LABELS = SOFT_LABELS._replace(fix="Scale the mask to 0 and 1, as in mask / 255.")
+_SCORES = PROBABILITIES_OR_NAN._replace(
+    fix="If these are logits, apply a sigmoid or a softmax first."
+)
+
+
+def overlap_terms(
+    score: Callable[..., Array], batch: Batch, axis: int | Sequence[int] | None
+) -> Terms:
+    """`score(tp, fp, fn)` of the sums over `axis`.
+
+    Weights that fit the result scale it, as in Keras. Finer ones weigh the elements of the sums.
+    """
+    xp, (y, p, is_unmasked, is_real) = batch.xp, _arranged(batch)
+    shape = xp.shape(p)
+    axes = range(len(shape)) if axis is None else (axis,) if isinstance(axis, int) else axis
+    if not all(-len(shape) <= a < len(shape) for a in axes):
+        raise InputError(f"axis={axis} must fit the arrays; received shape {shape}")
+    summed = tuple(sorted({a % len(shape) for a in axes}))
+    weights = of_result = of_elements = None
+    if batch.weights is not None:
+        try:
+            of_result = _weights(batch, tuple(n for a, n in enumerate(shape) if a not in summed))
+            with_summed_axes = [None if a in summed else slice(None) for a in range(len(shape))]
+            weights = of_result[(*with_summed_axes, ...)]
+        except InputError:
+            weights = _weights(batch, shape)
+            of_result, of_elements = (weights, None) if axis is None else (None, weights)
+    y, p, is_kept = batch.floats(y, "y_true"), batch.floats(p, "y_pred"), both(is_unmasked, is_real)
+    elements = Batch(xp, y, p if is_kept is None else Padded(p, is_kept), weights)
+    y = batch_terms(elements, Layout(), lambda y, _: y, [_LABELS]).values
+    p = batch_terms(elements, Layout(), lambda _, p: p, [_SCORES]).values
+    if weights is not None and weights is of_result:  # Weight 0 takes a row out of the one sum.
+        y, p = (overwritten(xp, x, xp.nonzero(weights)) for x in (y, p))
+    of_elements = None if of_elements is None else xp.cast(of_elements, p.dtype)
+    values = score(*overlap(xp, y, p, of_elements, summed))
+    if of_result is not None and of_result.ndim > values.ndim:  # Each row gets the pooled loss.
+        added_axes = of_result.ndim - batch.numbers(batch.weights, "sample_weight").ndim
+        of_result = of_result[(..., *(0,) * added_axes)]
+        values = xp.spread(values[(None,) * of_result.ndim + (...,)], of_result)
+    is_unmasked, is_real = (
+        x if x is None else xp.any(xp.spread(x, p), summed) for x in (is_unmasked, is_real)
+    )
+    return Terms(values, product(xp, of_result, is_unmasked), is_real)
+
+
+def _arranged(batch: Batch) -> Arranged:
+    """The arrays and their masks in the longer of the two shapes, whose axes `axis` counts."""
+    alignment = Layout().align(batch.spec._replace(weights=None))
+    arranged = alignment.arrange(batch.xp, batch.y, batch.p, None)
+    if dropped := (*alignment.y_view.dropped, *alignment.p_view.dropped):
+        index = (*(slice(None),) * dropped[0], None)
+        return Arranged(*[x if x is None else x[index] for x in arranged])
+    return arranged
+
+
+def _weights(batch: Batch, shape: Shape) -> Array:
+    """The batch's weights, lined up with the leading axes of `shape`."""
+    xp, weights = batch.xp, batch.numbers(batch.weights, "sample_weight")
+    if isinstance(batch.weights, Masked):
+        weights = product(xp, weights, batch.weights.is_kept)
+    return weight_view(xp.shape(weights), shape).of(xp, weights)
