@@ -1,3 +1,5 @@
 """Metrics of image quality."""
 
-__all__: list[str] = []
+from streammetrics.metrics.image.quality import PSNR, SSIM, MultiScaleSSIM
+
+__all__ = ["PSNR", "SSIM", "MultiScaleSSIM"]
