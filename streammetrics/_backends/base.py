@@ -113,6 +113,10 @@ class Backend:
         """Whether shapes may be symbolic, so that nothing may be remembered by them."""
         return False
 
+    def replicas(self) -> int:
+        """How many copies of the running step will have their losses and gradients added up."""
+        return 1
+
     def is_differentiable(self, x: Array) -> bool:
         return False
 
@@ -215,10 +219,6 @@ class Backend:
         info = self.lib.__array_namespace_info__()
         floats = info.dtypes(device=self.device(like), kind="real floating")
         return self.float64 if "float64" in floats else self.float32
-
-    def lowest(self, like: Array) -> float:
-        """The most negative finite float of that type."""
-        return float(np.finfo(np.float32 if like.dtype == self.float32 else np.float64).min)
 
     def cast(self, x: Array, dtype: DType) -> Array:
         return x if x.dtype == dtype else self.lib.astype(x, dtype)

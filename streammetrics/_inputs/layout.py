@@ -54,6 +54,8 @@ class Layout(NamedTuple):
     compares_text: bool = False
     whole_items: bool = False
     """Whether a sample is a whole item, such as an image, that keeps all axes but the first."""
+    is_one_item: bool = False
+    """Whether the batch is a single such item, which lacks the first axis."""
 
     def align(self, spec: BatchSpec) -> "Alignment":
         """Check the shapes and types, and work out the views that line the batch up."""
@@ -106,6 +108,8 @@ class Layout(NamedTuple):
 
     def _item_views(self, y: Shape, p: Shape) -> tuple[View, View, Shape]:
         """As `_views`, for which an item counts as one row of all its values."""
+        if self.is_one_item:
+            return View(added=(0,)), View(added=(0,)), (1, math.prod(p))
         if not p or y[:1] != p[:1]:
             raise InputError(
                 f"y_true and y_pred must have the same number of items; received shapes {y} and {p}"

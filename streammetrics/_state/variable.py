@@ -1,7 +1,7 @@
 """Declared state: values that know how to reset, merge, be stored and be rolled back."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any, Protocol, Self
 
@@ -18,6 +18,7 @@ from streammetrics._state.storage import decode_array, encode_array
 from streammetrics._state.transaction import current_transaction
 
 MAX_STATE_BYTES = 1 << 30
+Aggregation = str | Callable[[ndarray, ndarray], ndarray]
 
 
 class Backlog(Protocol):
@@ -97,7 +98,7 @@ class Variable(State, NDArrayOperatorsMixin):
         shape: tuple[int | None, ...] = (),
         initial: Any = 0.0,
         dtype: str = "float64",
-        aggregation: str = "sum",
+        aggregation: Aggregation = "sum",
     ) -> None:
         super().__init__(name, initial)
         self.declared_shape = shape
@@ -175,6 +176,8 @@ class Variable(State, NDArrayOperatorsMixin):
     def _combine(self, mine: Any, theirs: Any) -> Any:
         if np.ndim(mine) and np.ndim(theirs):
             require_same_width(len(mine), len(theirs))
+        if callable(self.aggregation):
+            return theirs if mine is self.initial else self.aggregation(mine, theirs)
         if self.aggregation == "sum":
             # Each side began at the initial value, which must count once.
             return mine + (theirs - self.initial)

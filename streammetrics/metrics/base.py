@@ -18,7 +18,7 @@ from streammetrics._inputs.convert import as_numpy, for_user_code
 from streammetrics._inputs.errors import InputError
 from streammetrics._state.array_list import ArrayList
 from streammetrics._state.transaction import atomically, on_rollback
-from streammetrics._state.variable import Variable, require_within_limit
+from streammetrics._state.variable import Aggregation, Variable, require_within_limit
 from streammetrics.metrics.undeclared import fingerprints
 
 V = TypeVar("V", bound=Variable)
@@ -97,27 +97,29 @@ class Metric(Stateful):
 
     def add_variable(
         self,
-        shape: Sequence[int] = (),
+        shape: Sequence[int | None] = (),
         initializer: Any = "zeros",
         dtype: Any = None,
-        aggregation: str = "sum",
+        aggregation: Aggregation = "sum",
         name: str | None = None,
     ) -> Variable:
         """Declare an array of state.
 
         Args:
-            shape: Its shape.
+            shape: Its shape. An axis of length None has length 0 until an `assign` gives it one.
             initializer: `"zeros"`, `"ones"`, a number, an array, or `f(shape, dtype)`.
             dtype: Any integer type gives int64, and any other float64.
-            aggregation: How shards combine: `"sum"`, `"max"` or `"min"`.
+            aggregation: How shards combine: `"sum"`, `"max"`, `"min"`, or a function that takes
+                the values of two shards that have data, and returns their joint value.
             name: Its name in checkpoints.
         """
-        shape = tuple(int(length) for length in np.atleast_1d(shape))
+        shape = tuple(n if n is None else int(n) for n in np.ravel(np.array(shape, object)))
         dtype = "int64" if any(kind in str(dtype) for kind in ("int", "bool")) else "float64"
         try:
             if initializer is None or isinstance(initializer, str):
                 initializer = _INITIAL_VALUES.apply("initializer", initializer) == "ones"
-            aggregation = _AGGREGATIONS.apply("aggregation", aggregation)
+            if not callable(aggregation):
+                aggregation = _AGGREGATIONS.apply("aggregation", aggregation)
             name = name or f"variable_{sum(x.name != 'schema' for x in self._declared)}"
             variable = self._track_array(Variable(name, shape, 0.0, dtype, aggregation))
         except InputError as error:

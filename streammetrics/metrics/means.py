@@ -34,7 +34,14 @@ def mean_of(samples: Samples, bound: BoundFormula) -> tuple[Any, ...]:
     if bound.class_weight:
         weights = product(xp, samples.weights, bound.weights(xp, samples.y, xp.floats(values)))
         samples = samples.changed(samples.y, samples.p, weights)
-    return samples.total(values), samples.weight()
+    if not bound.layout.by_entry:
+        return samples.total(values), samples.weight()
+    # Each entry of a row is a sample of its own.
+    weights = xp.zeros_like(values) + 1
+    if samples.weights is not None:
+        weights = xp.wide(samples.weights)
+        values = xp.where(weights != 0, xp.wide(values), 0.0) * weights
+    return xp.total(xp.row_sum(values), None), xp.total(xp.row_sum(weights), None)
 
 
 def mean_recipe(bound: BoundFormula, schema: Schema = Schema()) -> Recipe:  # noqa: B008
