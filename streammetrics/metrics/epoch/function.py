@@ -21,7 +21,9 @@ _HIGHER_IS_BETTER = ("_score", "matthews_corrcoef", "pearsonr", "spearmanr", "ke
 
 
 def _function(fn: Any) -> Any:
-    if not callable(fn) or isinstance(fn, type) or hasattr(fn, "reset_state"):
+    # A metric of Keras, torchmetrics or ours is callable too, but would count each row repeatedly.
+    has_state = hasattr(fn, "update_state") or hasattr(fn, "compute")
+    if not callable(fn) or isinstance(fn, type) or has_state:
         raise TypeError
     return fn
 

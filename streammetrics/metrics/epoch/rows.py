@@ -57,7 +57,7 @@ class Rows(NamedTuple):
     def counted(self) -> Self:
         """Without the rows of weight 0."""
         is_counted = self.weights != 0
-        return self if is_counted.all() else self._make(x[is_counted] for x in self)
+        return self if is_counted.all() else type(self)(*(x[is_counted] for x in self))
 
     def require_numbers(self) -> None:
         """Raise unless each row holds one label and one prediction, and both are numbers."""
@@ -149,4 +149,4 @@ class KeepsRows(Metric):
         atomically(append)
 
     def _kept(self) -> Rows:
-        return Rows._make(kept.value for kept in self._lists)
+        return Rows(*(kept.value for kept in self._lists))

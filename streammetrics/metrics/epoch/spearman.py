@@ -81,7 +81,7 @@ def _argsort(values: ndarray) -> ndarray:
     # Sorting integers is several times faster than `argsort`. So each float becomes the high half
     # of an integer that has the same order, and its position becomes the low half.
     bits = values.view(np.int32)
-    keys = np.left_shift(bits ^ (bits >> 31 & 0x7FFFFFFF), 32, dtype=np.int64)
+    keys: ndarray = np.left_shift(bits ^ (bits >> 31 & 0x7FFFFFFF), 32, dtype=np.int64)
     keys |= np.arange(len(values))
     keys.sort()
     keys &= 0xFFFFFFFF

@@ -13,7 +13,8 @@ from sklearn import metrics as sk
 import streammetrics as sm
 
 RNG = np.random.default_rng(0)
-Y, P = RNG.integers(2, size=60), RNG.random(60).round(1)
+Y = RNG.integers(2, size=60)
+P = (RNG.random(60) + Y / 4).round(1)
 QUERIES = np.arange(60) % 6
 SUBJECTS = {
     "function": (lambda: sm.EpochMetric(sk.roc_auc_score), sk.roc_auc_score(Y, P)),
