@@ -37,6 +37,11 @@ NEEDED = {
 }
 
 
+# These need `num_classes` too, though it has a default because `class_names` can stand in for it.
+COUNT_CLASSES = (sm.ConfusionMatrix, sm.CohenKappa, sm.BalancedAccuracy, sm.MatthewsCorrelation)
+COUNT_CLASSES += (sm.IoU, sm.MeanIoU, sm.OneHotIoU, sm.OneHotMeanIoU)
+
+
 def on(kinds, **options):
     return [(options, kind) for kind in kinds.split()]
 
@@ -100,6 +105,12 @@ METRIC_TABLE = {
         counts.recall,
         RATE + on("sparse", average="micro", top_k=2) + on("dense_and_ids", average="macro"),
     ),
+    sm.Specificity: (
+        counts.specificity,
+        RATE
+        + on("binary dense_and_ids", average="micro")
+        + on("multi_label", average="macro", top_k=2),
+    ),
     sm.F1Score: (
         counts.f_score,
         [
@@ -107,6 +118,8 @@ METRIC_TABLE = {
             *on("binary", from_logits=True),
             *on("sequences dense", average="macro"),
             *on("ids", average="weighted", num_classes=CLASSES),
+            *on("ids", average="micro", sparse_y_pred=True, num_classes=CLASSES),
+            *on("sparse", average="macro", target_class_ids=[1]),
             *on("multi_label", average="micro", threshold=0.4, from_logits=True),
             *on("multi_label", average="samples", threshold=0.5, zero_division=1),
             *on("sparse", average="macro", threshold=0.4, from_logits=True),
@@ -160,6 +173,7 @@ METRIC_TABLE = {
             *on("sparse", class_id=1),
             *on("sparse", class_id=1, num_thresholds=30, from_logits=True),
             *on("sparse dense", multi_label=True),
+            *on("multi_label", multi_label=True, target_class_ids=[1]),
         ],
     ),
     sm.AveragePrecision: (
@@ -200,6 +214,7 @@ METRIC_TABLE = {
     sm.RootMeanSquaredError: (statistics.root_mean_squared_error, REGRESSION),
     sm.MeanAbsoluteError: (metric(formulas.absolute_error), REGRESSION),
     sm.MeanAbsolutePercentageError: (metric(formulas.percentage_error), REGRESSION),
+    sm.SymmetricMeanAbsolutePercentageError: (metric(statistics.symmetric_percentage), REGRESSION),
     sm.MeanSquaredLogarithmicError: (metric(formulas.squared_log_error), REGRESSION),
     sm.LogCoshError: (metric(formulas.log_cosh), REGRESSION),
     sm.R2Score: (
@@ -207,6 +222,10 @@ METRIC_TABLE = {
         REGRESSION
         + on("vectors", class_aggregation=None)
         + on("vectors", class_aggregation="variance_weighted_average"),
+    ),
+    sm.ExplainedVariance: (
+        statistics.explained_variance,
+        REGRESSION + on("vectors", class_aggregation="variance_weighted_average"),
     ),
     sm.CosineSimilarity: (metric(formulas.cosine), on("vectors")),
     sm.PearsonCorrelation: (statistics.pearson, CORRELATION),
@@ -362,6 +381,10 @@ def exported(module, base):
 def case_of(cls, kind, **options):
     parameters = inspect.signature(cls).parameters
     needed = {k: NEEDED[k] for k, p in parameters.items() if p.default is p.empty and k in NEEDED}
+    if cls in COUNT_CLASSES:
+        needed["num_classes"] = CLASSES
+    if cls in (sm.IoU, sm.OneHotIoU):
+        needed["target_class_ids"] = NEEDED["target_class_ids"]
     return Case(cls, needed | options, kind)
 
 

@@ -17,6 +17,15 @@ _WHOLE_BESIDE_WHOLE = Rule(
     "y_pred", "be whole numbers, as the labels are", _USE_SCORES, _WHOLE, provided=_WHOLE_LABELS
 )
 
+_WHOLE_PREDICTIONS = _WHOLE_LABELS._replace(argument="y_pred")
+_NOT_SWAPPED = Rule(
+    "y_true",
+    "be whole numbers, as the predictions are",
+    "swapped",
+    _WHOLE,
+    provided=_WHOLE_PREDICTIONS,
+)
+
 
 def _at_threshold(settings: Settings) -> Rule:
     return Cutoffs((settings["threshold"],), settings["from_logits"]).rule
@@ -27,6 +36,7 @@ def _at_threshold(settings: Settings) -> Rule:
     labels=(*NOT_NAN.values(), _WHOLE_BESIDE_WHOLE),
     types="any",
     advice={"rows": _USE_SCORES},
+    batch_rules=lambda settings, spec: (_NOT_SWAPPED,) if spec.y.is_float else (),
 )
 def accuracy(xp: Backend, y: Array, p: Array) -> Array:
     return xp.equal(y, p)
@@ -94,7 +104,7 @@ def sparse_top_k_categorical_accuracy(xp: Backend, ids: Array, p: Array, k: int 
 
 @formula(
     "id lists",
-    labels=(_WHOLE_LABELS, _WHOLE_LABELS._replace(argument="y_pred")),
+    labels=(_WHOLE_LABELS, _WHOLE_PREDICTIONS),
     types="any",
     advice=sparse_top_k_categorical_accuracy.advice,
 )

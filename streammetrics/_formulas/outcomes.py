@@ -114,6 +114,18 @@ class Selection(NamedTuple):
     k: int | None = None
     cutoffs: Cutoffs | None = None
     is_softmax: bool = False
+    counts_negatives: bool = False
+    """Whether `outcomes` gives the true negatives too."""
+
+    @property
+    def takes_best(self) -> bool:
+        return self.k is None and self.cutoffs is None
+
+    def outcomes(self, samples: Samples) -> list[Array]:
+        """Rows of bools that mark the true positives, false positives and false negatives."""
+        is_actual, is_predicted = self.of(samples)
+        masks = [is_actual & is_predicted, ~is_actual & is_predicted, is_actual & ~is_predicted]
+        return [*masks, ~(is_actual | is_predicted)] if self.counts_negatives else masks
 
     def of(self, samples: Samples) -> tuple[Array, Array]:
         """Rows of bools: the actual classes, and the predicted ones."""
@@ -123,7 +135,7 @@ class Selection(NamedTuple):
         if self.k is not None or is_predicted is None:
             is_top = _is_among_top(xp, scores, min(self.k or 1, scores.shape[-1]))
             is_predicted = is_top if is_predicted is None else is_predicted & is_top
-        if self.k is None and self.cutoffs is None and samples.y.ndim == 2:
+        if self.takes_best and samples.y.ndim == 2:
             is_set = _is_set(xp, scores)[..., None]
             is_predicted = (is_set & (scores == 1)) | (~is_set & is_predicted)
         return columns.y, is_predicted
@@ -172,18 +184,15 @@ IDS_OR_PROBABILITIES = Rule(
 
 def column_outcomes(samples: Samples, selection: Selection) -> tuple[Any, ...]:
     """True positives, false positives and false negatives of each column."""
-    is_actual, is_predicted = selection.of(samples)
-    masks = is_actual & is_predicted, ~is_actual & is_predicted, is_actual & ~is_predicted
-    return tuple(map(samples.total, masks))
+    return tuple(map(samples.total, selection.outcomes(samples)))
 
 
 def row_outcomes(samples: Samples, selection: Selection) -> list[Array]:
     """True positives, false positives and false negatives of each row."""
-    xp, (is_actual, is_predicted) = samples.xp, selection.of(samples)
+    xp, masks = samples.xp, selection.outcomes(samples)
     if samples.weights is not None and samples.weights.ndim == 2:
         is_kept = xp.nonzero(samples.weights)
-        is_actual, is_predicted = is_actual & is_kept, is_predicted & is_kept
-    masks = is_actual & is_predicted, ~is_actual & is_predicted, is_actual & ~is_predicted
+        masks = [mask & is_kept for mask in masks]
     return [xp.wide(xp.row_count(mask)) for mask in masks]
 
 

@@ -20,6 +20,11 @@ def mean_absolute_percentage_error(xp: Backend, y: Array, p: Array) -> Array:
 
 
 @formula("elements")
+def symmetric_mean_absolute_percentage_error(xp: Backend, y: Array, p: Array) -> Array:
+    return 200 * xp.ratio(xp.magnitude(p - y), abs(y) + abs(p))
+
+
+@formula("elements")
 def mean_squared_logarithmic_error(xp: Backend, y: Array, p: Array) -> Array:
     y, p = xp.clip(y, EPSILON), xp.clip(p, EPSILON)
     # The logarithm of a ratio: a difference of logarithms would cancel when p is near y.

@@ -18,6 +18,8 @@ GENERAL_ADVICE = {
     "dense": "If y_true holds one-hot rows, pass their argmax.",
     "binary": "One score per sample needs a binary metric or loss.",
     "logits": "If these are logits, pass from_logits=True.",
+    "class_logits": "If these are logits, pass from_logits=True. To rank each column as it is, "
+    "pass one-hot labels.",
     "labels": "Map the labels to 0 and 1; leave padding out with weight 0 or ignore_class.",
     "ids": "If such a label marks padding, pass it as ignore_class.",
     "predicted_ids": "Check num_classes, and pass scores with one column per class. "
@@ -26,6 +28,10 @@ GENERAL_ADVICE = {
     "no_label": f"Give a padded row weight 0. {CHANNELS_FIRST}",
     "one_label": "For multi-label data, pass a threshold.",
     "text": "Map class names to ids first.",
+    "not_one_hot": "If its last axis holds class ids, flatten both arrays.",
+    "swapped": "y_true seems to hold scores, so the arguments may be swapped. "
+    "Pass the labels first and the predictions second.",
+    "start_again": "Call reset_state() before scoring another problem.",
 }
 
 
@@ -69,6 +75,20 @@ class InputError(ValueError):
 
 class BadValues(InputError):
     """A batch broke a rule. Unlike an error of shape, this waits if a compiled step meets it."""
+
+
+def with_sparse_y_pred(advice: Advice, sparse_y_pred: bool) -> Advice:
+    """The advice of a metric that takes both rows and predicted class ids.
+
+    Two arrays of ids with one shape can be mistaken for rows, so each error that this can cause
+    names the argument that prevents it.
+    """
+    if sparse_y_pred:
+        fix = "If y_pred holds scores, leave sparse_y_pred out."
+        return {**advice, "rows": fix, "predicted_ids": f"Check num_classes. {fix}"}
+    fix, known = "If y_pred holds class ids, pass sparse_y_pred=True.", {**GENERAL_ADVICE, **advice}
+    mistakes = "labels", "one_label", "multi_label", "no_label", "start_again"
+    return {**advice, "not_one_hot": fix} | {key: f"{known[key]} {fix}" for key in mistakes}
 
 
 def twins(*, sparse: str = "", dense: str = "", binary: str = "") -> Advice:

@@ -47,20 +47,31 @@ class Rule(NamedTuple):
         return holds or not applies if isinstance(applies, bool) else holds | ~applies
 
     def implies(self, other: "Rule") -> bool:
+        """Whether every batch that keeps this rule keeps the other, which then needs no check."""
         a, b = self.bounds, other.bounds
-        is_same_quantity = (self.argument, self.of, self.provided) == (
-            other.argument,
-            other.of,
-            None,
-        )
+        if self.provided is not None or (self.argument, self.of) != (other.argument, other.of):
+            return False
         is_stricter = a.whole >= b.whole and a.allows_nan <= b.allows_nan
-        return is_same_quantity and is_stricter and b.low <= a.low and a.high <= b.high
+        return is_stricter and b.low <= a.low and a.high <= b.high
 
     def error(self) -> InputError:
-        """Where the values are gone, or were never on the host."""
+        """The error to raise if the values cannot be shown, as when they are on a device."""
         has_nan = self.bounds.allows_nan or self.of or "NaN" in self.expected
         problem = f"{self.argument} must {self.expected}{'' if has_nan else ', and not be NaN'}"
+        if self._is_on_labels and self.bounds.whole:
+            problem += " (it comes first, so check that the arguments are not swapped)"
         return InputError(problem, self.fix)
+
+    @property
+    def _is_on_labels(self) -> bool:
+        return self.argument == "y_true" and self.of is None
+
+    def _suggests_swap(self, offending: ndarray) -> bool:
+        """Whether bad labels look like scores: fractions, or logits if soft labels are allowed."""
+        if not self._is_on_labels or offending.dtype.kind != "f":
+            return False
+        fractions = offending[np.floor(offending) < offending]
+        return bool(len(fractions) if self.bounds.whole else (fractions < 0).any())
 
     def located(self, values: ndarray, is_broken: ndarray) -> InputError:
         """Say how many values break the rule, which, and where the first is."""
@@ -81,7 +92,7 @@ class Rule(NamedTuple):
             f"{rule.argument} must {rule.expected}; received {count} "
             + rule.found.format(s="s" * (count != 1), values=listed)
             + f", the first at index {first[0] if len(first) == 1 else tuple(first)}",
-            rule.fix,
+            "swapped" if rule._suggests_swap(distinct) else rule.fix,
         )
 
 
@@ -92,7 +103,7 @@ def _shown(value: np.generic) -> str:
 
 
 class BrokenRule(Exception):
-    """Raised from one block. The argument is the rule."""
+    """A block of samples broke the rule that is this exception's argument."""
 
 
 def class_ids(classes: int, argument: str = "y_true") -> Rule:
@@ -165,7 +176,7 @@ ONE_HOT = (
     Rule(
         "y_true",
         "have one-hot rows, since it has the shape of the scores",
-        "If its last axis holds class ids, flatten both arrays.",
+        "not_one_hot",
         Bounds(0, 1),
     ),
     ONE_CLASS,
@@ -180,3 +191,14 @@ ONE_HOT = (
     ),
 )
 """For label rows that could be mistaken for something else."""
+ONE_HOT_BESIDE_IDS = (
+    Rule(
+        "y_true",
+        "have one-hot rows, since y_pred holds class ids",
+        "Pass class ids as labels, in the shape of y_pred.",
+        Bounds(0, 1, whole=True),
+    ),
+    ONE_CLASS,
+    SOME_CLASS,
+)
+"""Soft labels are refused here, because they cannot be told from scores that were passed first."""

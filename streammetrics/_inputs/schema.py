@@ -14,11 +14,12 @@ _DESCRIPTIONS = {
     LABEL_ROWS: "class ids beside label rows",
     COLUMNS: "columns of the whole stream",
 }
-START_AGAIN = "Call reset_state() before scoring another problem."
+START_AGAIN = "start_again"
+"""The key of the advice for a batch that contradicts the stream."""
 
 
 class Schema(NamedTuple):
-    """0 stands for not settled, and for what a metric does not care about."""
+    """How a stream is read. A field is 0 until a batch settles it, or if the metric ignores it."""
 
     kind: int = UNSETTLED
     width: int = 0
@@ -29,6 +30,7 @@ class Schema(NamedTuple):
     """Which metric a string such as "accuracy" stands for: `CHOICES`, counted from 1."""
 
     def joined(self, later: "Schema") -> "Schema":
+        """What the two settle together. It is an error if they contradict each other."""
         if self.kind and later.kind and self.kind != later.kind:
             raise InputError(
                 "y_pred must keep its number of columns and their meaning; "
@@ -44,15 +46,22 @@ class Schema(NamedTuple):
 def require_same_width(seen: int, received: int) -> None:
     if seen and received and seen != received:
         raise InputError(
-            f"y_pred must keep its number of columns; received {received} after {seen}", START_AGAIN
+            f"y_pred must keep its number of columns; received {received} after {seen}",
+            START_AGAIN,
         )
 
 
-def by_shape(spec: BatchSpec, settled: Schema, axis: int, classes: int | None = None) -> Schema:
+def by_shape(
+    spec: BatchSpec,
+    settled: Schema,
+    axis: int,
+    classes: int | None = None,
+    sparse_y_pred: bool = False,
+) -> Schema:
     """Whether predictions are single values or rows.
 
-    Equal shapes are rows, unless they are vectors, `classes` rules it out, or the stream has been
-    read otherwise.
+    Two arrays of one shape are rows, unless they are vectors, their width is not `classes`, or the
+    stream has been read otherwise. Text is never a row, and nor is anything with `sparse_y_pred`.
     """
     y, p = spec.y.shape, spec.p.shape
     width = length_of(p, axis)
@@ -68,6 +77,8 @@ def by_shape(spec: BatchSpec, settled: Schema, axis: int, classes: int | None = 
         return Schema(LABEL_ROWS, length_of(y, axis))
     else:
         is_rows = len(y) < len(p) or length_of(y, axis) == 1
-    if is_rows:
-        return Schema(ROWS, width)
-    return Schema(ELEMENTS, 0, int(any(length > 1 for length in p[1:])))
+    if not is_rows or sparse_y_pred or spec.p.is_text:
+        return Schema(ELEMENTS, 0, int(any(length > 1 for length in p[1:])))
+    if y == p and settled.kind == ROWS:
+        require_same_width(settled.width, width)
+    return Schema(ROWS, width)

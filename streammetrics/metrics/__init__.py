@@ -32,7 +32,12 @@ from streammetrics.metrics.accuracy import (
 from streammetrics.metrics.base import Metric
 from streammetrics.metrics.calibration import BrierScore, CalibrationError, CalibrationRatio
 from streammetrics.metrics.confusion import CohenKappa, ConfusionMatrix
-from streammetrics.metrics.correlation import ConcordanceCorrelation, PearsonCorrelation, R2Score
+from streammetrics.metrics.correlation import (
+    ConcordanceCorrelation,
+    ExplainedVariance,
+    PearsonCorrelation,
+    R2Score,
+)
 from streammetrics.metrics.counts import (
     FalseNegatives,
     FalsePositives,
@@ -86,6 +91,7 @@ from streammetrics.metrics.rates import (
     MatthewsCorrelation,
     Precision,
     Recall,
+    Specificity,
 )
 from streammetrics.metrics.reductions import Max, Mean, Min, Sum
 from streammetrics.metrics.regression import (
@@ -97,6 +103,7 @@ from streammetrics.metrics.regression import (
     MeanSquaredLogarithmicError,
     Poisson,
     RootMeanSquaredError,
+    SymmetricMeanAbsolutePercentageError,
 )
 from streammetrics.metrics.text import *
 from streammetrics.metrics.wrapped import MeanMetricWrapper
@@ -123,6 +130,7 @@ __all__ = [
     "ConfusionMatrix",
     "CosineSimilarity",
     "DiceScore",
+    "ExplainedVariance",
     "F1Score",
     "FBetaScore",
     "FalseNegatives",
@@ -163,10 +171,12 @@ __all__ = [
     "SparseCategoricalAccuracy",
     "SparseCategoricalCrossentropy",
     "SparseTopKCategoricalAccuracy",
+    "Specificity",
     "SpecificityAtSensitivity",
     "SquaredHinge",
     "SubsetAccuracy",
     "Sum",
+    "SymmetricMeanAbsolutePercentageError",
     "TopKCategoricalAccuracy",
     "TrueNegatives",
     "TruePositives",

@@ -9,16 +9,13 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 from attrs import field
+from numpy import ndarray
 
 from streammetrics._backends import NUMPY
 from streammetrics._config.fields import configured
-from streammetrics._config.options import (
-    Multioutput,
-)
+from streammetrics._config.options import Multioutput
 from streammetrics._engine.recipe import Measure, Recipe
-from streammetrics._formulas import (
-    similarity,
-)
+from streammetrics._formulas import similarity
 from streammetrics._formulas.agreement import ratio
 from streammetrics._formulas.moments import Moments
 from streammetrics._inputs.layout import WHOLE_ITEMS, Layout
@@ -32,10 +29,28 @@ from streammetrics.metrics.means import MeanOfFormula
 from streammetrics.metrics.regression import per_output
 from streammetrics.metrics.streaming import StreamingMetric, require_columns
 
+Aggregation = Literal["uniform_average", "variance_weighted_average"]
+
 
 def _residuals(samples: Samples) -> tuple[Any, ...]:
     errors = samples.xp.difference(samples.p, samples.y)
     return Moments.of(samples, samples.y, samples.y), samples.total(errors, errors), samples.count()
+
+
+def _labels_and_errors(samples: Samples) -> tuple[Moments]:
+    return (Moments.of(samples, samples.y, samples.xp.difference(samples.p, samples.y)),)
+
+
+def _explained(moments: Moments, unexplained: ndarray, aggregation: str | None) -> Result:
+    """The share of the labels' spread that is explained, combined over outputs by `aggregation`."""
+    spread, is_seen = moments.xx, moments.weight != 0
+    # A constant target scores 1 if nothing is left unexplained, and otherwise 0.
+    scores = np.where(spread == 0, 1 - np.sign(abs(unexplained)), 1 - ratio(unexplained, spread))
+    if aggregation is None:
+        return np.where(is_seen, scores, 0)
+    by_variance = aggregation == "variance_weighted_average" and spread.any()
+    weights = spread if by_variance else is_seen.astype(float)
+    return ratio((scores * weights).sum(), weights.sum())
 
 
 def _moments(samples: Samples) -> tuple[Any, ...]:
@@ -63,9 +78,7 @@ class R2Score(StreamingMetric):
     direction = "max"
     _size_argument = "num_outputs"
 
-    class_aggregation: Literal["uniform_average", "variance_weighted_average"] | None = (
-        "uniform_average"
-    )
+    class_aggregation: Aggregation | None = "uniform_average"
     num_regressors: int = 0
     name: str = "r2_score"
     dtype: str | None = None
@@ -86,15 +99,9 @@ class R2Score(StreamingMetric):
     def result(self) -> Result:
         if self.moments.raw is None:
             return 0.0
-        spread, residual = self.moments.raw.centred().xx, self.squared_error.value
-        # A constant target scores 1 if it is met exactly, and otherwise 0.
-        scores = np.where(spread == 0, 1 - np.sign(abs(residual)), 1 - ratio(residual, spread))
-        is_seen = self.moments.raw.weight != 0
-        if self.class_aggregation is None or self.multioutput == "raw_values":
-            return self._adjusted(np.where(is_seen, scores, 0))
-        by_variance = self.class_aggregation == "variance_weighted_average" and spread.any()
-        weights = spread if by_variance else is_seen.astype(float)
-        return self._adjusted(ratio((scores * weights).sum(), weights.sum()))
+        moments = self.moments.raw.centred()
+        aggregation = None if self.multioutput == "raw_values" else self.class_aggregation
+        return self._adjusted(_explained(moments, self.squared_error.value, aggregation))
 
     def _adjusted(self, score: Any) -> Any:
         if not self.num_regressors:
@@ -108,8 +115,51 @@ class R2Score(StreamingMetric):
 
 
 @configured
+class ExplainedVariance(StreamingMetric):
+    """The share of the labels' variance that the predictions explain, apart from a constant offset.
+
+    It is `1 - var(y_true - y_pred) / var(y_true)`. Unlike `R2Score`, it is not lowered by a bias.
+
+    Args:
+        class_aggregation: How outputs combine: `"uniform_average"`, `"variance_weighted_average"`,
+            or `None` for a score each.
+
+    Returns:
+        A float of at most 1, or with `multioutput="raw_values"` one for each output.
+
+    >>> ExplainedVariance()([1, 2, 3], [11, 12, 13])
+    1.0
+    """
+
+    direction = "max"
+    _size_argument = "num_outputs"
+
+    class_aggregation: Aggregation | None = "uniform_average"
+    name: str = "explained_variance"
+    dtype: str | None = None
+    multioutput: Multioutput = field(default="uniform_average", kw_only=True)
+    num_outputs: int | None = field(default=None, kw_only=True)
+
+    def _state(self) -> Sequence[Variable]:
+        self.moments = RunningMoments("moments", self.num_outputs)
+        return (self.moments,)
+
+    def _recipe(self, spec: BatchSpec, settled: Schema) -> Recipe:
+        layout, schema = per_output(spec, settled, self.num_outputs)
+        return Recipe(layout, (), Measure(_labels_and_errors), schema)
+
+    @np.errstate(invalid="ignore", over="ignore")
+    def result(self) -> Result:
+        if self.moments.raw is None:
+            return 0.0
+        moments = self.moments.raw.centred()
+        aggregation = None if self.multioutput == "raw_values" else self.class_aggregation
+        return _explained(moments, moments.yy, aggregation)
+
+
+@configured
 class _Correlation(MeanOfFormula):
-    """Of columns over the whole stream, or else the mean over rows."""
+    """The correlation of each column over the whole stream, or else its mean over the rows."""
 
     _of_moments: ClassVar[Callable[..., Any]]
     _size_argument = "num_outputs"

@@ -27,7 +27,24 @@ from streammetrics._state.table import Table, padded
 from streammetrics._state.variable import Variable, require_within_limit
 from streammetrics.metrics.streaming import require_class_names, require_columns
 
-_COUNTS = "true_positives", "false_positives", "false_negatives"
+_COUNTS = "true_positives", "false_positives", "false_negatives", "true_negatives"
+
+
+def class_count(num_classes: int | None, class_names: Sequence[object] | None) -> int:
+    """The number of classes, for a metric that must know it before the first batch."""
+    require_class_names(class_names, num_classes)
+    if not (count := num_classes or len(class_names or ())):
+        raise InputError("num_classes or class_names is needed; received neither")
+    return count
+
+
+def require_targets(target_class_ids: Sequence[int] | None, classes: int | None) -> None:
+    if target_class_ids and classes and max(target_class_ids) >= classes:
+        raise InputError(
+            f"target_class_ids must be below the number of classes, {classes}; "
+            f"received {target_class_ids!r:.200}",
+            "Class ids count from 0.",
+        )
 
 
 def label_rule(layout: Layout, spec: BatchSpec) -> Rule:
@@ -55,7 +72,9 @@ def one_class_of(
         raise InputError(
             "y_pred must have a column per class for class_id to choose from; "
             f"received shape {spec.p.shape}",
-            "One score per sample needs no class_id.",
+            "swapped"
+            if length_of(spec.y.shape[1:], -1) > 1
+            else "One score per sample needs no class_id.",
         )
     layout = with_score_rows(layout._replace(min_classes=1), spec, splits_rows=True)
     layout.align(spec)
@@ -72,8 +91,13 @@ def single_label(
     count: int | None,
     cutoffs: Cutoffs,
     are_scores: bool,
+    sparse_y_pred: bool = False,
 ) -> tuple[Layout, tuple[Rule, ...], Classes]:
-    """One true and one predicted class per sample. One score per sample makes two classes."""
+    """How to read a batch in which each sample has one true and one predicted class.
+
+    One value per sample is a class id, or the score of the second of two classes. `are_scores`
+    and `sparse_y_pred` say which, if the metric's arguments tell.
+    """
     if schema.kind != ELEMENTS:
         if schema.kind == ROWS:
             layout = with_score_rows(layout, spec)
@@ -81,17 +105,21 @@ def single_label(
             layout = layout._replace(true_rows=True)
         layout.align(spec)
         require_columns("num_classes", count, schema.width)
-        labels = rules.ONE_HOT if layout.true_rows else (rules.class_ids(schema.width),)
+        labels: tuple[Rule, ...] = (rules.class_ids(schema.width),)
+        if layout.true_rows:
+            may_be_swapped = schema.kind == LABEL_ROWS and not sparse_y_pred
+            labels = rules.ONE_HOT_BESIDE_IDS if may_be_swapped else rules.ONE_HOT
         scores = rules.ANY_SCORES if layout.pred_rows else rules.class_ids(schema.width, "y_pred")
         return layout, (*labels, scores), Classes(schema.width)
     layout, limit = layout._replace(axis=-1), count or outcomes.MOST_CLASSES
-    if count in (None, 2) and not spec.p.is_text and (are_scores or (spec.p.is_float and count)):
+    are_ids = sparse_y_pred or spec.p.is_text
+    if count in (None, 2) and not are_ids and (are_scores or (spec.p.is_float and count)):
         return (
             layout,
             (rules.class_ids(2)._replace(fix="labels"), cutoffs.rule),
             Classes(count, cutoffs),
         )
-    if count is None and spec.p.is_float:
+    if count is None and spec.p.is_float and not are_ids:
         strays = outcomes.IDS_OR_PROBABILITIES
         bounded = Rule("y_pred", strays.expected, strays.fix, Bounds(-1, limit - 1))
         checks = rules.class_ids(limit), bounded, strays
@@ -101,7 +129,7 @@ def single_label(
 
 @attrs.frozen
 class Counting:
-    """The settings of a metric. Each kind has `state`, `recipe`, and `rates` of that state."""
+    """A way of counting, with a metric's settings: the state, a batch's recipe and the result."""
 
     layout: Layout
     thresholds: tuple[float, ...] = ()
@@ -111,11 +139,19 @@ class Counting:
     average: str | None = None
     num_classes: int | None = None
     class_names: Sequence[str] = ()
+    target_class_ids: Sequence[int] = ()
+    sparse_y_pred: bool = False
     zero_division: float = 0.0
     rate: Rate = agreement.f_beta
     scores_positives: bool = False
     """Whether one score per sample concerns the positive class alone, as in Keras' F-scores."""
     is_single_label: bool = False
+    counts_negatives: bool = False
+    """Whether the rate needs the true negatives, which are then the fourth count."""
+
+    @property
+    def _count_names(self) -> tuple[str, ...]:
+        return _COUNTS if self.counts_negatives else _COUNTS[:3]
 
     def state(self) -> Sequence[Variable]:
         raise NotImplementedError
@@ -136,9 +172,8 @@ class Counting:
     def _selection(self, layout: Layout, spec: BatchSpec, threshold: float | None) -> Selection:
         cutoffs = None if threshold is None else self._cutoffs(spec, [threshold])
         softmax = cutoffs is not None and is_softmax(layout, cutoffs)
-        return Selection(
-            self.top_k, cutoffs and (cutoffs.widened() if softmax else cutoffs), softmax
-        )
+        cutoffs = cutoffs.widened() if cutoffs and softmax else cutoffs
+        return Selection(self.top_k, cutoffs, softmax, self.counts_negatives)
 
     def _rows(self, spec: BatchSpec) -> tuple[Layout, tuple[Rule, ...], Selection]:
         layout = with_score_rows(self.layout, spec, splits_rows=True)
@@ -147,7 +182,7 @@ class Counting:
             label_rule(layout, spec),
             selection.cutoffs.rule if selection.cutoffs else rules.ANY_SCORES,
         ]
-        if layout.true_rows and selection == Selection():
+        if layout.true_rows and selection.takes_best:
             checks.append(outcomes.ONE_LABEL_BESIDE_SCORES)
         return layout, tuple(checks), selection
 
@@ -161,12 +196,14 @@ def _among_top(samples: Samples, selections: tuple[Selection, ...]) -> tuple[Any
 
 
 class ByThreshold(Counting):
-    """One count of each kind for each threshold, as in Keras. Its amounts end in true negatives."""
+    """One count of each kind for each threshold, as in Keras."""
 
     def state(self) -> Sequence[Variable]:
-        return [Variable(name, (len(self.thresholds) or 1,)) for name in _COUNTS]
+        return [Variable(name, (len(self.thresholds) or 1,)) for name in self._count_names]
 
-    def recipe(self, spec: BatchSpec, settled: Schema, chosen: slice = slice(3)) -> Recipe:
+    def recipe(self, spec: BatchSpec, settled: Schema, chosen: slice | None = None) -> Recipe:
+        """`chosen` picks among the four counts, for a metric that keeps only one of them."""
+        chosen = chosen or slice(len(self._count_names))
         layout, schema, cutoffs = self.layout, Schema(), self._cutoffs(spec)
         if self.top_k:
             return self._top_k_recipe(spec, settled)
@@ -211,15 +248,23 @@ class ByThreshold(Counting):
 
 
 class ByClass(Counting):
-    """Three counts for each class, so that memory is linear in the classes."""
+    """The counts of each class, which take far less memory than a confusion matrix."""
 
     def state(self) -> Sequence[Variable]:
         require_class_names(self.class_names, self.num_classes)
+        require_targets(self.target_class_ids, self._stated_classes)
         require_within_limit(24 * (self.num_classes or 0), f"num_classes={self.num_classes}")
-        return [Table(name, (self.num_classes,)) for name in _COUNTS]
+        return [Table(name, (self.num_classes,)) for name in self._count_names]
+
+    @property
+    def _stated_classes(self) -> int | None:
+        return self.num_classes or len(self.class_names) or None
 
     def recipe(self, spec: BatchSpec, settled: Schema) -> Recipe:
-        schema = by_shape(spec, settled, self.layout.axis, self.num_classes)
+        # Rows of floats with too few or too many names are more likely a mistake than class ids.
+        stated = self.num_classes if spec.p.is_float else self._stated_classes
+        schema = by_shape(spec, settled, self.layout.axis, stated, self.sparse_y_pred)
+        require_targets(self.target_class_ids, schema.width)
         if schema.kind == ROWS and not self.is_single_label:
             layout, checks, selection = self._rows(spec)
             if layout.true_rows or layout.by_entry or selection != Selection():
@@ -229,43 +274,71 @@ class ByClass(Counting):
                     layout, checks, Measure(outcomes.column_outcomes, (selection,)), schema
                 )
         cutoffs, are_scores = self._cutoffs(spec), self.from_logits or bool(self.thresholds)
-        if schema.kind == ELEMENTS and self._is_binary(spec, settled, are_scores):
+        if schema.kind == ELEMENTS and self._scores_one_label(spec, settled):
             measure = Measure(outcomes.at_thresholds, (cutoffs, None, False))
             layout, checks = self.layout, (rules.BINARY_LABELS, cutoffs.rule)
             return Recipe(layout, checks, measure, schema._replace(width=1), lambda xp, x: x[:3])
-        count = self.num_classes or (len(self.class_names) if schema.kind == ELEMENTS else 0)
+        count = self._stated_classes if schema.kind == ELEMENTS else self.num_classes
         layout, checks, classes = single_label(
-            self.layout, spec, schema, count or None, cutoffs, are_scores
+            self.layout, spec, schema, count, cutoffs, are_scores, self.sparse_y_pred
         )
         schema = schema._replace(width=classes.size or 0)
-        return Recipe(layout, checks, Measure(outcomes.pair_outcomes, (classes,)), schema)
+        # Here the true negatives follow from the other counts, so `counts` works them out.
+        share = (lambda xp, found: (*found, None)) if self.counts_negatives else None
+        return Recipe(layout, checks, Measure(outcomes.pair_outcomes, (classes,)), schema, share)
 
-    def _is_binary(self, spec: BatchSpec, settled: Schema, are_scores: bool) -> bool:
-        if not self.scores_positives or (self.num_classes or 1) > 1 or spec.p.is_text:
+    def _scores_one_label(self, spec: BatchSpec, settled: Schema) -> bool:
+        """Whether one value per sample concerns the positive class alone, and not every class."""
+        are_ids = self.sparse_y_pred or spec.p.is_text or (self.num_classes or 1) > 1
+        if not self.scores_positives or are_ids:
             return False
         if settled.kind == ELEMENTS:
             return settled.width == 1
-        return are_scores or self.average is None or spec.p.is_float
+        if len(self.class_names) > 2:
+            return False
+        if self.average is None:
+            return True
+        if self.thresholds:
+            return not self.target_class_ids
+        if not (spec.p.is_float or self.from_logits):
+            return False
+        if self._stated_classes is None:
+            ids = "" if self.from_logits else " If y_pred holds class ids, pass sparse_y_pred=True."
+            raise InputError(
+                f"average={self.average!r} must know what to average over; received one score per "
+                "sample, and neither threshold nor num_classes",
+                "Pass num_classes=2 to average both classes, or drop average to score the positive "
+                f"one.{ids}",
+            )
+        return self._stated_classes == 1
 
     def counts(self, state: Sequence[Variable], schema: Schema) -> list[ndarray]:
         counts = [count.value for count in state]
         known = max(map(len, counts))
         # Class ids alone tell only that there are at least two classes.
         classes = schema.width or max(known, len(self.class_names), 2 * bool(known))
-        return [padded(count, classes) for count in counts]
+        counts = [padded(count, classes) for count in counts]
+        if self.counts_negatives and schema.kind != ROWS:
+            tp, fp, fn, _ = counts
+            return [tp, fp, fn, agreement.of_other_classes(tp + fn) - fp]
+        return counts
 
     def result(self, state: Sequence[Variable], schema: Schema) -> Any:
         counts = self.counts(state, schema)
         if len(counts[0]) < 2:  # No data yet, or one score per sample.
             return ratio(*self.rate(*(float(x.sum()) for x in counts)), self.zero_division)
-        if self.average in (None, "none"):
+        if self.average is None or self.average == "none":
             return ratio(*self.rate(*counts), self.zero_division)
-        ignored = self.layout.ignored
-        return agreement.averaged(self.rate, counts, str(self.average), ignored, self.zero_division)
+        ignored, targets = self.layout.ignored, self.target_class_ids
+        return agreement.averaged(
+            self.rate, counts, self.average, ignored, self.zero_division, targets
+        )
 
     def trials(self, state: Sequence[Variable], schema: Schema) -> Any:
         trials = self.rate(*self.counts(state, schema))[1]
-        return trials if self.average in (None, "none") else trials.sum()
+        if self.average in (None, "none"):
+            return trials
+        return agreement.targeted(trials, self.target_class_ids).sum()
 
 
 def _mean_rate(

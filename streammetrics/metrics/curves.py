@@ -10,7 +10,7 @@ from attrs import field
 from numpy import ndarray
 
 from streammetrics._backends import Backend
-from streammetrics._config.fields import configured, option
+from streammetrics._config.fields import blamed, configured, option
 from streammetrics._config.options import (
     NUMBER,
     Ignored,
@@ -38,10 +38,12 @@ from streammetrics._state.sketch import ScoredRows, Sketch, require_sketch_withi
 from streammetrics._state.statistics import mapped
 from streammetrics._state.table import Table, padded
 from streammetrics._state.variable import Variable, require_within_limit
-from streammetrics.metrics.counting import is_softmax, label_rule, one_class_of
+from streammetrics.metrics.counting import is_softmax, label_rule, one_class_of, require_targets
 from streammetrics.metrics.streaming import StreamingMetric, require_columns
 
 _NO_BINS = Bins.of_table(EMPTY_HISTOGRAM)
+# A class's logit ranks the samples differently from its probability, so it cannot stand in for it.
+_CLASS_PROBABILITIES = rules.PROBABILITIES._replace(fix="class_logits")
 
 
 def _scored(
@@ -76,6 +78,7 @@ class _Arguments(StreamingMetric):
     multi_label: bool = False
     num_labels: int | None = None
     label_weights: Any = None
+    target_class_ids: Sequence[int] | None = None
 
 
 @configured
@@ -110,10 +113,10 @@ class CurveMetric(_Arguments):
             require_within_limit(16 * labels * self.num_thresholds, cause)
 
     def _state(self) -> Sequence[Variable]:
-        if self.num_labels and not self.multi_label:
-            raise InputError(
-                f"num_labels needs multi_label=True; received {self.num_labels} without"
-            )
+        for argument in ("num_labels", "target_class_ids"):
+            if (value := getattr(self, argument)) and not self.multi_label:
+                raise InputError(f"{argument} needs multi_label=True; received {value} without")
+        require_targets(self.target_class_ids, self.num_labels)
         if self.class_id is not None and (self.multi_label or self.label_weights):
             raise InputError("class_id cannot be combined with multi_label or label_weights")
         if self.num_labels and self.label_weights:
@@ -141,6 +144,7 @@ class CurveMetric(_Arguments):
         layout.align(spec)
         require_columns("num_labels", self.num_labels, schema.width)
         require_columns("label_weights", len(self.label_weights or ()), schema.width)
+        require_targets(self.target_class_ids, schema.width)
         self._require_within_limit(schema.width if self.multi_label else 1)
         return layout, schema
 
@@ -149,13 +153,16 @@ class CurveMetric(_Arguments):
         softmax = is_softmax(layout, cutoffs or Cutoffs((0.5,), self.from_logits))
         pools_columns = layout.pred_rows and self.class_id is None and not self.multi_label
         options = self.class_id, softmax, tuple(self.label_weights if pools_columns else ())
-        checks = [label_rule(layout, spec), cutoffs.rule if cutoffs else rules.rankable(spec.p)]
+        scores = cutoffs.rule if cutoffs else rules.rankable(spec.p)
+        if layout.pred_rows and not layout.true_rows and not self.from_logits:
+            scores = _CLASS_PROBABILITIES
+        checks = label_rule(layout, spec), scores
         if cutoffs is not None:
             cutoffs = cutoffs if softmax else cutoffs._replace(score_type=spec.p.type_name)
             measure = Measure(_binned, (cutoffs, self.multi_label, *options))
-            return Recipe(layout, tuple(checks), measure, schema)
+            return Recipe(layout, checks, measure, schema)
         share = _as_one_column if pools_columns else None
-        return Recipe(layout, tuple(checks), Measure(_listed, options), schema, share)
+        return Recipe(layout, checks, Measure(_listed, options), schema, share)
 
     def _all_bins(self) -> list[Bins]:
         """One histogram per label."""
@@ -168,18 +175,22 @@ class CurveMetric(_Arguments):
         labels = self._status.schema.width if self.multi_label else 1
         return [Bins.of_grid(weights, edges) for weights in padded(self.histogram.view, labels)]
 
+    @blamed
     def _curve(self, label: int | None = None) -> tuple[ndarray, Counts]:
         """Thresholds in the scores' own scale, and the counts at each."""
         found = self._all_bins() or [_NO_BINS]
         if (label is None and len(found) > 1) or not 0 <= (label or 0) < len(found):
             problem = f"label must choose one of the {len(found)} curves; received {label}"
-            raise self._blame(InputError(problem))
+            raise InputError(problem)
         bins = found[label or 0]
         return bins.thresholds, bins.counts()
 
     def _mean_over_labels(self, area: Callable[[Bins], float], undefined: float) -> float:
-        weights = self.label_weights if self.multi_label else None
-        return curves.mean_area(self._all_bins(), area, undefined, weights)
+        found, weights = self._all_bins(), self.label_weights if self.multi_label else None
+        if self.target_class_ids:
+            chosen = [label for label in self.target_class_ids if label < len(found)]
+            found, weights = [found[i] for i in chosen], weights and [weights[i] for i in chosen]
+        return curves.mean_area(found, area, undefined, weights)
 
     @reads_state
     def points(self, label: int | None = None) -> Points:
@@ -188,19 +199,15 @@ class CurveMetric(_Arguments):
         return Points(thresholds, counts.fpr, counts.recall, counts.precision, counts.recall)
 
     @reads_state
+    @blamed
     def best_threshold(
         self, criterion: Literal["f1", "youden"] = "f1", label: int | None = None
     ) -> float:
         """The `t` for which `y_pred > t` has the highest `"f1"` or `"youden"` (TPR - FPR)."""
-        try:
-            criterion = one_of("f1", "youden").apply("criterion", criterion)
-        except InputError as error:
-            raise self._blame(error) from None
+        criterion = one_of("f1", "youden").apply("criterion", criterion)
         thresholds, counts = self._curve(label)
         if not (counts.tp + counts.fn).any():
-            raise self._blame(
-                InputError("there is no best threshold before a positive label is seen")
-            )
+            raise InputError("there is no best threshold before a positive label is seen")
         return curves.best_threshold(thresholds, counts, criterion)
 
     @reads_state
@@ -249,8 +256,12 @@ class CurveMetric(_Arguments):
 class AUC(CurveMetric):
     """The area under the ROC curve, or under another `curve`.
 
-    By default it keeps a sketch of the scores, which may be any real numbers. The result is
-    exact up to 131,072 distinct scores, and `error_bound()` bounds it beyond that.
+    The area under the ROC curve is the chance that a random positive sample scores higher than a
+    random negative one. Scores may be any real numbers, except that rows of scores beside class
+    ids must be probabilities, or logits with `from_logits=True`.
+
+    By default it keeps a sketch of the scores. One curve is exact up to 131,072 distinct scores,
+    and `error_bound()` bounds the error beyond that.
 
     Args:
         num_thresholds: Asks for Keras' even grid over [0, 1], and so for Keras' number.
@@ -262,8 +273,12 @@ class AUC(CurveMetric):
             Labels may then be class ids, each class against the rest.
         num_labels: The number of columns to expect.
         label_weights: A weight per column.
-        from_logits: Whether scores are logits. Beside class ids they are those of a softmax.
+        from_logits: Whether scores are logits. If the labels are class ids, a softmax is applied.
         class_id: Score only this column, against the rest.
+        target_class_ids: With `multi_label`, the columns to average over. The default is all.
+
+    Returns:
+        A float. The ROC area is NaN until both a positive and a negative label have been seen.
 
     >>> AUC()([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])
     0.75
@@ -282,6 +297,7 @@ class AUC(CurveMetric):
     label_weights: Numbers | None = None
     from_logits: bool = False
     class_id: int | None = field(default=None, kw_only=True)
+    target_class_ids: Sequence[int] | None = field(default=None, kw_only=True)
 
     def _state(self) -> Sequence[Variable]:
         if self._thresholds is not None:
@@ -322,6 +338,9 @@ class AveragePrecision(CurveMetric):
 
     Unlike `AUC(curve="PR")` it does not interpolate. It takes the other arguments of `AUC`.
 
+    Returns:
+        A float from 0 to 1. With `multi_label`, it is the mean over the labels that occur.
+
     >>> AveragePrecision()([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])
     0.8333
     """
@@ -336,6 +355,7 @@ class AveragePrecision(CurveMetric):
     num_labels: int | None = None
     label_weights: Numbers | None = None
     from_logits: bool = False
+    target_class_ids: Sequence[int] | None = field(default=None, kw_only=True)
 
     def result(self) -> float:
         return self._mean_over_labels(curves.average_precision, 0.0)

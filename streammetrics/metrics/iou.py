@@ -19,11 +19,12 @@ from streammetrics._formulas.agreement import ratio
 from streammetrics._formulas.outcomes import Classes
 from streammetrics._formulas.thresholds import Cutoffs
 from streammetrics._inputs import rules
-from streammetrics._inputs.errors import CHANNELS_FIRST, Advice, InputError
+from streammetrics._inputs.errors import CHANNELS_FIRST, Advice
 from streammetrics._inputs.schema import Schema
 from streammetrics._inputs.spec import BatchSpec
 from streammetrics._state.variable import Variable
 from streammetrics.metrics.confusion import MatrixMetric
+from streammetrics.metrics.counting import require_targets
 from streammetrics.metrics.streaming import require_columns
 
 
@@ -35,15 +36,8 @@ class _IoU(MatrixMetric):
     class_names: Names | None = field(default=None, kw_only=True)
 
     def _state(self) -> Sequence[Variable]:
-        state = super()._state()
-        if "target_class_ids" not in self._checks:
-            self.target_class_ids: Sequence[int] = list(range(self.num_classes))
-        elif max(self.target_class_ids) >= self.num_classes:
-            raise InputError(
-                f"target_class_ids must be below num_classes={self.num_classes}; "
-                f"received {self.target_class_ids}"
-            )
-        return state
+        require_targets(self._settings["target_class_ids"], self._classes)
+        return super()._state()
 
     @property
     def _rows(self) -> tuple[bool, bool]:
@@ -70,7 +64,7 @@ class _IoU(MatrixMetric):
         }
 
     def _recipe(self, spec: BatchSpec, settled: Schema) -> Recipe:
-        (true_rows, pred_rows), classes = self._rows, self.num_classes
+        (true_rows, pred_rows), classes = self._rows, self._classes
         layout = self._elements
         if true_rows or pred_rows:
             layout = self._layout._replace(true_rows=true_rows, pred_rows=pred_rows)
@@ -87,25 +81,32 @@ class _IoU(MatrixMetric):
         return np.where(is_defined, ratio(*agreement.jaccard(*counts)), np.nan)
 
     def result(self) -> float:
-        return agreement.mean_where_defined(self.per_class()[list(self.target_class_ids)])
+        scores = agreement.targeted(self.per_class(), self._settings["target_class_ids"])
+        return agreement.mean_where_defined(scores)
 
 
 @configured
 class IoU(_IoU):
-    """The mean intersection over union of the target classes.
+    """How well predicted regions overlap the true ones, for chosen classes of a segmentation.
+
+    The intersection over union of a class is `tp / (tp + fp + fn)`, and the result is its mean.
 
     Args:
-        target_class_ids: The classes to average. One that has not occurred stays out.
-        ignore_class: A label that leaves its pixel out, such as 255.
-        sparse_y_true: Whether labels are class ids, not one-hot rows along `axis`.
-        sparse_y_pred: Whether predictions are class ids, not scores along `axis`.
+        num_classes: The number of classes. It may be left out if `class_names` is given.
+        target_class_ids: The classes to average over. The default is all of them. A class that is
+            neither a label nor a prediction is left out.
+        sparse_y_true: Whether the labels are class ids, rather than one-hot rows.
+        sparse_y_pred: Whether the predictions are class ids, rather than rows of scores.
+
+    Returns:
+        A float from 0 to 1. `per_class()` gives the score of each class.
 
     >>> IoU(2, target_class_ids=[0])([0, 0, 1, 1], [0, 1, 1, 1])
     0.5
     """
 
-    num_classes: int
-    target_class_ids: Sequence[int]
+    num_classes: int | None = None
+    target_class_ids: Sequence[int] | None = None
     name: str | None = None
     dtype: str | None = None
     ignore_class: Ignored | None = None
@@ -116,24 +117,46 @@ class IoU(_IoU):
 
 @configured
 class MeanIoU(_IoU):
-    """`IoU` over all classes.
+    """The mean over all classes of the intersection over union, `tp / (tp + fp + fn)`.
+
+    This is the usual score of a semantic segmentation.
+
+    Args:
+        num_classes: The number of classes. It may be left out if `class_names` is given.
+        target_class_ids: The classes to average over. The default is all of them. A class that is
+            neither a label nor a prediction is left out.
+        sparse_y_true: Whether the labels are class ids, rather than one-hot rows.
+        sparse_y_pred: Whether the predictions are class ids, rather than rows of scores.
+
+    Returns:
+        A float from 0 to 1. `per_class()` gives the score of each class.
 
     >>> MeanIoU(2)([0, 0, 1, 1], [0, 1, 1, 1])
     0.5833
     """
 
-    num_classes: int
+    num_classes: int | None = None
     name: str | None = None
     dtype: str | None = None
     ignore_class: Ignored | None = None
     sparse_y_true: bool = True
     sparse_y_pred: bool = True
     axis: int = -1
+    target_class_ids: Sequence[int] | None = field(default=None, kw_only=True)
 
 
 @configured
 class OneHotIoU(_IoU):
-    """`IoU` for one-hot labels and rows of scores.
+    """`IoU`, the mean of `tp / (tp + fp + fn)`, for one-hot labels and rows of scores.
+
+    Args:
+        num_classes: The number of classes. It may be left out if `class_names` is given.
+        target_class_ids: The classes to average over. The default is all of them. A class that is
+            neither a label nor a prediction is left out.
+        sparse_y_pred: Whether the predictions are class ids, rather than rows of scores.
+
+    Returns:
+        A float from 0 to 1. `per_class()` gives the score of each class.
 
     >>> OneHotIoU(2, target_class_ids=[1])([[1, 0], [0, 1]], [[0.4, 0.6], [0.1, 0.9]])
     0.5
@@ -141,8 +164,8 @@ class OneHotIoU(_IoU):
 
     sparse_y_true = False
 
-    num_classes: int
-    target_class_ids: Sequence[int]
+    num_classes: int | None = None
+    target_class_ids: Sequence[int] | None = None
     name: str | None = None
     dtype: str | None = None
     ignore_class: Ignored | None = None
@@ -152,7 +175,16 @@ class OneHotIoU(_IoU):
 
 @configured
 class OneHotMeanIoU(_IoU):
-    """`MeanIoU` for one-hot labels and rows of scores.
+    """`MeanIoU`, the mean of `tp / (tp + fp + fn)`, for one-hot labels and rows of scores.
+
+    Args:
+        num_classes: The number of classes. It may be left out if `class_names` is given.
+        target_class_ids: The classes to average over. The default is all of them. A class that is
+            neither a label nor a prediction is left out.
+        sparse_y_pred: Whether the predictions are class ids, rather than rows of scores.
+
+    Returns:
+        A float from 0 to 1. `per_class()` gives the score of each class.
 
     >>> OneHotMeanIoU(2)([[1, 0], [0, 1]], [[0.4, 0.6], [0.1, 0.9]])
     0.25
@@ -160,17 +192,25 @@ class OneHotMeanIoU(_IoU):
 
     sparse_y_true = False
 
-    num_classes: int
+    num_classes: int | None = None
     name: str | None = None
     dtype: str | None = None
     ignore_class: Ignored | None = None
     sparse_y_pred: bool = False
     axis: int = -1
+    target_class_ids: Sequence[int] | None = field(default=None, kw_only=True)
 
 
 @configured
 class BinaryIoU(_IoU):
-    """`IoU` for one score per pixel, which predicts class 1 at or above `threshold`.
+    """`IoU`, the mean of `tp / (tp + fp + fn)`, for a binary mask with one score per pixel.
+
+    Args:
+        target_class_ids: The classes to average over. Pass `[1]` to score only the foreground.
+        threshold: A score at or above it predicts class 1.
+
+    Returns:
+        A float from 0 to 1. `per_class()` gives the score of each class.
 
     >>> BinaryIoU(target_class_ids=[1])([0, 0, 1], [0.1, 0.5, 0.9])
     0.5

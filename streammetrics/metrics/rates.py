@@ -1,9 +1,9 @@
-"""Precision, recall and the F-scores."""
+"""Precision, recall, specificity, the F-scores and other rates of right and wrong predictions."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import attrs
 import numpy as np
@@ -15,13 +15,15 @@ from streammetrics._config.fields import configured, derived, option
 from streammetrics._config.options import POSITIVE, Average, Ignored, Names, Numbers
 from streammetrics._engine.recipe import Recipe
 from streammetrics._formulas import agreement
-from streammetrics._inputs.errors import Advice, InputError
+from streammetrics._inputs.errors import Advice, InputError, with_sparse_y_pred
 from streammetrics._inputs.schema import Schema
 from streammetrics._inputs.spec import BatchSpec
 from streammetrics._state.variable import Variable
 from streammetrics.metrics.base import Result
-from streammetrics.metrics.counting import ByClass, BySample, ByThreshold, Counting
+from streammetrics.metrics.counting import ByClass, BySample, ByThreshold, Counting, class_count
 from streammetrics.metrics.streaming import StreamingMetric
+
+C = TypeVar("C", bound=Counting)
 
 
 @configured
@@ -35,18 +37,36 @@ class RateMetric(StreamingMetric):
     ignore_class: Ignored | None = field(default=None, kw_only=True)
     class_names: Names | None = field(default=None, kw_only=True)
     axis: int = field(default=-1, kw_only=True)
+    sparse_y_pred: bool = field(default=False, kw_only=True)
 
     @property
     def _counting(self) -> Counting:
         raise NotImplementedError
 
-    def _counted(self, kind: type[Counting], **settings: Any) -> Any:
-        """With each of its settings that this metric has as an argument."""
+    def _counted(self, kind: type[C], **settings: Any) -> C:
+        """Make a counting from `settings`, and from this metric's arguments that it shares."""
         own = {key: x for key, x in self._settings.items() if key in _SETTINGS and x is not None}
         return kind(self._layout, **own | settings)
 
     def _state(self) -> Sequence[Variable]:
-        return self._counting.state()
+        counting = self._counting
+        needs_scores = self.from_logits or counting.thresholds or counting.top_k
+        if self.sparse_y_pred and (needs_scores or counting.average == "samples"):
+            raise InputError(
+                "sparse_y_pred cannot be combined with from_logits, a threshold, top_k or "
+                'average="samples", which need scores'
+            )
+        if counting.target_class_ids and counting.average not in ("macro", "micro", "weighted"):
+            raise InputError(
+                "target_class_ids needs an average over classes; "
+                f"received average={counting.average!r}",
+                'Pass average="macro", "micro" or "weighted".',
+            )
+        return counting.state()
+
+    @property
+    def _advice(self) -> Advice:
+        return with_sparse_y_pred({}, self.sparse_y_pred)
 
     def _recipe(self, spec: BatchSpec, settled: Schema) -> Recipe:
         return self._counting.recipe(spec, settled)
@@ -65,17 +85,14 @@ class RateMetric(StreamingMetric):
 
 
 _SETTINGS = frozenset(attrs.fields_dict(Counting))
+_ONE_LABEL = (
+    "For multi-label data, pass {}=0.5. If the classes lie along axis 1, pass axis=1. "
+    "Give a padded row weight 0."
+)
 
 
 @configured
 class _Share(RateMetric):
-    _advice = {
-        "rows": 'For class ids beside rows of scores, pass average="macro" or a class_id.',
-        "labels": "Map the labels to 0 and 1, or for class ids pass average= and num_classes=.",
-        "one_label": "For multi-label data, pass thresholds=0.5. If the classes lie along axis 1, "
-        "pass axis=1. Give a padded row weight 0.",
-    }
-
     _thresholds: float | Numbers | None = field(default=None, alias="thresholds")
     top_k: int | None = None
     class_id: int | None = None
@@ -84,19 +101,34 @@ class _Share(RateMetric):
     average: Average | None = field(default=None, kw_only=True)
     num_classes: int | None = field(default=None, kw_only=True)
     zero_division: float = field(default=0.0, kw_only=True)
+    target_class_ids: Sequence[int] | None = field(default=None, kw_only=True)
 
     @property
     def thresholds(self) -> list[float]:
         return list(self._counting.thresholds or [0.5])
 
-    def _sharing(self, rate: agreement.Rate) -> Counting:
-        kind = {None: ByThreshold, "samples": BySample}.get(self.average, ByClass)
+    @property
+    def _advice(self) -> Advice:
+        if self.average:
+            advice = {"one_label": _ONE_LABEL.format("thresholds")}
+            return with_sparse_y_pred(advice, self.sparse_y_pred)
+        return {
+            "rows": 'For class ids beside rows of scores, pass average="macro" or a class_id.',
+            "labels": "Map the labels to 0 and 1, or for class ids pass average= and num_classes=.",
+        }
+
+    def _sharing(self, rate: agreement.Rate, counts_negatives: bool = False) -> Counting:
+        kinds: dict[str | None, type[Counting]] = {None: ByThreshold, "samples": BySample}
+        kind = kinds.get(self.average, ByClass)
         given = () if self._thresholds is None else np.atleast_1d(self._thresholds).tolist()
-        return self._counted(kind, thresholds=tuple(given), rate=rate)  # type: ignore[no-any-return]
+        return self._counted(
+            kind, thresholds=tuple(given), rate=rate, counts_negatives=counts_negatives
+        )
 
     def _state(self) -> Sequence[Variable]:
-        if not self.average and self.num_classes:
-            raise InputError("num_classes needs an average; received average=None")
+        for argument in ("num_classes", "sparse_y_pred"):
+            if not self.average and getattr(self, argument):
+                raise InputError(f"{argument} needs an average; received average=None")
         if self.average and (self.class_id is not None or len(self.thresholds) > 1):
             raise InputError("average cannot be combined with class_id or with several thresholds")
         return super()._state()
@@ -104,22 +136,26 @@ class _Share(RateMetric):
 
 @configured
 class Precision(_Share):
-    """The share of positive predictions that are right.
+    """The share of positive predictions that are right: `tp / (tp + fp)`.
+
+    Use it when a false alarm is costly.
 
     Args:
-        thresholds: One threshold or a list, for a result each. By default 0.5, or none with
-            `top_k` or `average`.
-        top_k: Only the `top_k` highest scores of a row can be positive.
+        thresholds: A score above the threshold is a positive prediction. A list gives a result
+            for each. The default is 0.5, or no threshold if there is a `top_k` or an `average`.
+        top_k: Only the `top_k` highest scores of a row can be positive predictions.
         class_id: Score only this column.
         average: Makes the metric multi-class: `"macro"`, `"micro"`, `"weighted"`, `"samples"`, or
-            `"none"` for a result per class. Labels are class ids or rows of 0 and 1, and
-            predictions scores or ids.
-        num_classes: Tells sequences of predicted ids from rows of scores, and bounds the ids.
-        zero_division: The result where nothing is predicted: 0, 1, or NaN to leave it out.
-        from_logits: Whether scores are logits: of a softmax beside class ids, else of a sigmoid.
-        ignore_class: A label, or a list of them, that does not count.
-        class_names: The name of each class, for labels that are text and for `scalars()`.
-        axis: The class axis.
+            `"none"` for a result per class. Labels are then class ids or rows of 0s and 1s, and
+            predictions are scores or class ids.
+        num_classes: The number of classes, which class ids must stay below.
+        target_class_ids: The classes to average over. Unlike `ignore_class`, this drops no sample,
+            so a sample of another class can still be a false positive.
+        sparse_y_pred: Says that the predictions are class ids. Without it, labels and predictions
+            of one shape, such as `(batch, length)`, may be read as rows with a column per class.
+
+    Returns:
+        A float, or an array with an entry for each threshold or class.
 
     >>> Precision()([0, 1, 1], [0.9, 0.8, 0.1])
     0.5
@@ -134,7 +170,13 @@ class Precision(_Share):
 
 @configured
 class Recall(_Share):
-    """The share of positive labels that are found. Takes the arguments of `Precision`.
+    """The share of positive labels that are found: `tp / (tp + fn)`.
+
+    It is also called sensitivity. Use it when a miss is costly. It takes the arguments of
+    `Precision`.
+
+    Returns:
+        A float, or an array with an entry for each threshold or class.
 
     >>> Recall()([0, 1, 1], [0.9, 0.8, 0.1])
     0.5
@@ -148,24 +190,48 @@ class Recall(_Share):
 
 
 @configured
+class Specificity(_Share):
+    """The share of negative labels that are predicted as negative: `tn / (tn + fp)`.
+
+    It is 1 minus the false positive rate. With an `average`, the negatives of a class are the
+    samples of all other classes. It takes the arguments of `Precision`.
+
+    Returns:
+        A float, or an array with an entry for each threshold or class.
+
+    >>> Specificity()([0, 0, 0, 0, 1], [0.1, 0.2, 0.3, 0.9, 0.8])
+    0.75
+    >>> Specificity(average="none")([0, 1, 2, 2], [0, 2, 2, 2])
+    array([1. , 1. , 0.5])
+    """
+
+    @derived
+    def _counting(self) -> Counting:
+        return self._sharing(agreement.specificity, counts_negatives=True)
+
+
+@configured
 class _FScore(RateMetric):
     num_classes: int | None = field(default=None, kw_only=True)
     zero_division: float = field(default=0.0, kw_only=True)
+    target_class_ids: Sequence[int] | None = field(default=None, kw_only=True)
 
     @property
     def _advice(self) -> Advice:
         ids = "" if self.num_classes else " Beside predicted class ids, pass num_classes."
-        return {
-            "labels": f"Map the labels to 0 and 1.{ids}",
+        advice = {
+            "labels": "Map the labels to 0 and 1.",
             "logits": f"If these are logits, pass from_logits=True.{ids}",
-            "one_label": _Share._advice["one_label"].replace("thresholds", "threshold"),
+            "one_label": _ONE_LABEL.format("threshold"),
         }
+        return with_sparse_y_pred(advice, self.sparse_y_pred)
 
     @derived
     def _counting(self) -> Counting:
         settings = self._settings
-        return self._counted(  # type: ignore[no-any-return]
-            BySample if settings["average"] == "samples" else ByClass,
+        kind: type[Counting] = BySample if settings["average"] == "samples" else ByClass
+        return self._counted(
+            kind,
             thresholds=() if settings["threshold"] is None else (settings["threshold"],),
             rate=agreement.f_score(settings.get("beta", 1.0)),
             scores_positives=True,
@@ -182,15 +248,25 @@ class _FScore(RateMetric):
 class FBetaScore(_FScore):
     """The harmonic mean of precision and recall, with recall `beta` times as important.
 
-    Labels are 0/1 rows or class ids. One score per sample gives the score of the positive class.
-    The keyword-only arguments are those of `Precision`.
+    The score is `(1 + beta**2) * tp / ((1 + beta**2) * tp + beta**2 * fn + fp)`. Labels are class
+    ids, or rows of 0s and 1s. One score per sample gives the score of the positive class.
 
     Args:
         average: `None` for a score per class, or `"micro"`, `"macro"`, `"weighted"` or `"samples"`.
-        threshold: Predict every class above it. By default a row of scores predicts its best class,
-            a row of 0s and 1s its 1s, and a single score is cut at 0.5.
-        num_classes: Says that one value per sample is a predicted class id. Integer or bool
-            predictions with an `average` are taken that way without it.
+            With one score per sample it needs `num_classes=2`, which averages both classes, or a
+            `threshold`, which scores the positive class alone as Keras does.
+        beta: How many times as important recall is as precision.
+        threshold: Predict every class whose score is above it. By default a row of scores predicts
+            its best class, a row of 0s and 1s its 1s, and a single score is cut at 0.5.
+        num_classes: The number of classes, which class ids must stay below. Each class is then
+            scored, even if there is one prediction per sample.
+        target_class_ids: The classes to average over. Unlike `ignore_class`, this drops no sample,
+            so a sample of another class can still be a false positive.
+        sparse_y_pred: Says that the predictions are class ids. Without it, labels and predictions
+            of one shape, such as `(batch, length)`, may be read as rows with a column per class.
+
+    Returns:
+        A float, or without an `average` an array with an entry for each class.
 
     >>> FBetaScore(beta=2.0)([0, 1, 1], [0.1, 0.2, 0.9])
     0.5556
@@ -205,7 +281,12 @@ class FBetaScore(_FScore):
 
 @configured
 class F1Score(_FScore):
-    """`FBetaScore` with `beta=1`, which weighs precision and recall equally.
+    """The harmonic mean of precision and recall: `2 * tp / (2 * tp + fp + fn)`.
+
+    It is `FBetaScore` with `beta=1`, and takes the other arguments of that class.
+
+    Returns:
+        A float, or without an `average` an array with an entry for each class.
 
     >>> F1Score()([0, 1, 1], [[0.9, 0.1], [0.8, 0.2], [0.3, 0.7]])
     array([0.6667, 0.6667])
@@ -221,11 +302,15 @@ class F1Score(_FScore):
 
 @configured
 class _OfSingleLabels(RateMetric):
-    num_classes: int
+    num_classes: int | None = None
+
+    def _declare(self) -> None:
+        self.num_classes = class_count(self.num_classes, self._settings["class_names"])
+        super()._declare()
 
     @derived
     def _counting(self) -> ByClass:
-        return self._counted(ByClass, is_single_label=True, average="macro")  # type: ignore[no-any-return]
+        return self._counted(ByClass, is_single_label=True, average="macro")
 
     def _counts(self) -> list[ndarray]:
         return self._counting.counts(self._accumulators, self._status.schema)
@@ -233,7 +318,18 @@ class _OfSingleLabels(RateMetric):
 
 @configured
 class BalancedAccuracy(_OfSingleLabels):
-    """The mean recall of the classes that occur as labels.
+    """The mean recall, `tp / (tp + fn)`, of the classes that occur as labels.
+
+    Unlike plain accuracy, it is not raised by always predicting the most common class. It takes
+    the same input as `ConfusionMatrix`.
+
+    Args:
+        num_classes: The number of classes. It may be left out if `class_names` is given.
+        target_class_ids: The classes to average over. The default is all of them.
+        sparse_y_pred: Says that the predictions are class ids, whatever their shape and type.
+
+    Returns:
+        A float from 0 to 1.
 
     >>> BalancedAccuracy(2)([0, 0, 0, 1], [0, 0, 0, 0])
     0.5
@@ -241,16 +337,26 @@ class BalancedAccuracy(_OfSingleLabels):
 
     name: str = "balanced_accuracy"
     dtype: str | None = None
+    target_class_ids: Sequence[int] | None = field(default=None, kw_only=True)
 
     def result(self) -> float:
-        return agreement.mean_where_defined(
-            agreement.ratio(*agreement.recall(*self._counts()), np.nan)
-        )
+        recalls = agreement.ratio(*agreement.recall(*self._counts()), np.nan)
+        return agreement.mean_where_defined(agreement.targeted(recalls, self.target_class_ids))
 
 
 @configured
 class MatthewsCorrelation(_OfSingleLabels):
-    """The correlation between true and predicted classes, from -1 to 1.
+    """The correlation between true and predicted classes, which suits classes of unequal size.
+
+    For two classes it is `(tp * tn - fp * fn) / sqrt((tp + fp) * (tp + fn) * (tn + fp) *
+    (tn + fn))`. It takes the same input as `ConfusionMatrix`.
+
+    Args:
+        num_classes: The number of classes. It may be left out if `class_names` is given.
+        sparse_y_pred: Says that the predictions are class ids, whatever their shape and type.
+
+    Returns:
+        A float from -1 to 1. It is 0 if the labels or the predictions are all one class.
 
     >>> MatthewsCorrelation(2)([0, 0, 1, 1], [0, 1, 1, 1])
     0.5774

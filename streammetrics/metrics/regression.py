@@ -132,6 +132,27 @@ class MeanAbsolutePercentageError(_Error):
 
 
 @configured
+class SymmetricMeanAbsolutePercentageError(_Error):
+    """The mean of `200 * abs(y_pred - y_true) / (abs(y_true) + abs(y_pred))`, known as sMAPE.
+
+    Unlike `MeanAbsolutePercentageError`, it stays bounded where a label is 0 or close to it. A
+    sample whose label and prediction are both 0 has no error.
+
+    Returns:
+        A percentage from 0 to 200, or with `multioutput="raw_values"` one for each output.
+
+    >>> SymmetricMeanAbsolutePercentageError()([1, 0], [3, 0])
+    50.0
+    """
+
+    formula = regression.symmetric_mean_absolute_percentage_error
+    result_range = 0, 200
+
+    name: str = "symmetric_mean_absolute_percentage_error"
+    dtype: str | None = None
+
+
+@configured
 class MeanSquaredLogarithmicError(_Error):
     """The mean of `(log(1 + y_pred) - log(1 + y_true)) ** 2`, with negative values raised to 0.
 

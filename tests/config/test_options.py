@@ -26,6 +26,7 @@ class TestRawValues:
             (sm.MeanAbsolutePercentageError, sk.mean_absolute_percentage_error, 100),
             (sm.MeanSquaredLogarithmicError, sk.mean_squared_log_error, 1),
             (sm.R2Score, sk.r2_score, 1),
+            (sm.ExplainedVariance, sk.explained_variance_score, 1),
         ],
     )
     @pytest.mark.parametrize("kind", ["real", "vectors"])

@@ -85,6 +85,13 @@ ADVICE = {
         IOU,
         never="sparse_y_pred=False",
     ),
+    "a curve of logits": option(sm.AUC, (IDS, np.log(ROWS)), LOGIT_FIX, 0.75, class_id=1),
+    "an average of one score": option(
+        sm.F1Score, (Y, P), {"num_classes": 2}, 11 / 15, average="macro"
+    ),
+    "sequences of ids": option(
+        sm.F1Score, ([IDS], [[0, 1, 2, 0]]), {"sparse_y_pred": True}, 0.75, average="micro"
+    ),
     "text": Advice(
         lambda: sm.SparseCategoricalAccuracy()(list("abcb"), ROWS),
         "class_names",
@@ -160,6 +167,47 @@ def test_a_name_that_resembles_none_gets_no_suggestion(module, name):
     with pytest.raises(ValueError, match=name) as caught:
         module.get(name)
     assert "did you mean" not in str(caught.value).lower()
+
+
+SWAPPED = {
+    "precision": (sm.Precision, Y, P),
+    "logits": (lambda: sm.Recall(from_logits=True), Y, LOGITS),
+    "auc": (sm.AUC, Y, P),
+    "accuracy": (sm.Accuracy, Y, P),
+    "the string accuracy": (lambda: sm.MetricCollection(["accuracy"]), Y, P),
+    "binary accuracy": (sm.BinaryAccuracy, Y, P),
+    "binary iou": (sm.BinaryIoU, Y, P),
+    "binary matrix": (lambda: sm.ConfusionMatrix(2), Y, P),
+    "calibration": (sm.CalibrationError, Y, P),
+    "entropy of logits": (lambda: losses.BinaryCrossentropy(from_logits=True), Y, np.log(P)),
+    "multi-label": (lambda: sm.F1Score("micro", 0.5), SETS, CHANCES),
+    "one-hot rows": (lambda: sm.F1Score("macro"), ONE_HOT, ROWS),
+    "rows in recall": (lambda: sm.Recall(average="macro"), IDS, ROWS),
+    "rows in a matrix": (lambda: sm.ConfusionMatrix(3), IDS, ROWS),
+    "rows of logits": (lambda: sm.CohenKappa(3), IDS, np.log(ROWS)),
+    "rows beside class_id": (lambda: sm.AUC(class_id=1), IDS, ROWS),
+}
+
+
+@pytest.mark.parametrize(("make", "y", "p"), SWAPPED.values(), ids=SWAPPED)
+def test_swapped_arguments_are_named_as_the_cause(make, y, p):
+    with pytest.raises(sm.InputError, match="arguments may be swapped") as caught:
+        make()(p, y)
+    assert "Map the labels" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    "labels", [[0, 2], [0.0, 255.0], [-1.0, 1.0], [0, math.nan], [0, math.inf]]
+)
+def test_other_bad_labels_are_not_blamed_on_a_swap(labels):
+    with pytest.raises(sm.InputError, match="y_true") as caught:
+        sm.Precision()(labels, [0, 1])
+    assert "swapped" not in str(caught.value)
+
+
+def test_soft_label_rows_need_ids_beside_them_to_be_declared():
+    smoothed = 0.9 * ONE_HOT + 0.1 / 3
+    assert sm.BalancedAccuracy(3, sparse_y_pred=True)(smoothed, IDS) == 1
 
 
 OTHER_CLASS = "|".join(case.cls.__name__ for case in METRICS + LOSSES)

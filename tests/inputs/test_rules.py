@@ -18,6 +18,8 @@ from catalog import (
 
 import streammetrics as sm
 from streammetrics import losses
+from streammetrics._backends.base import Bounds
+from streammetrics._inputs.rules import Rule
 
 WHOLE_BATCH = (losses.Circle, losses.Dice, losses.Tversky, losses.CTC)
 SAMPLE_LOSSES = [case for case in LOSSES if case.cls not in WHOLE_BATCH]
@@ -144,6 +146,7 @@ CARRY_NAN = {
     *(sm.BinaryCrossentropy, sm.CategoricalCrossentropy, sm.SparseCategoricalCrossentropy),
     *(sm.Perplexity, sm.Hinge, sm.SquaredHinge, sm.CategoricalHinge, sm.MeanMetricWrapper),
     *(sm.BrierScore, sm.CalibrationRatio),
+    *(sm.ExplainedVariance, sm.SymmetricMeanAbsolutePercentageError),
 }
 
 
@@ -230,6 +233,8 @@ def test_ordinary_input_is_accepted(case, rng):
     ("make", "message"),
     [
         (lambda: sm.MeanIoU(20_000), "over the 1 GiB limit"),
+        (lambda: sm.MeanIoU(10**9), "over the 1 GiB limit"),
+        (lambda: sm.OneHotMeanIoU(10**20), "over the 1 GiB limit"),
         (lambda: sm.AUC(10**9), "over the 1 GiB limit"),
         (lambda: sm.AUC(multi_label=True, num_labels=10**6), "over the 1 GiB limit"),
         (lambda: sm.F1Score(num_classes=10**9), "over the 1 GiB limit"),
@@ -241,7 +246,7 @@ def test_ordinary_input_is_accepted(case, rng):
         (lambda: sm.TopKCategoricalAccuracy(0), "k must be an integer of at least 1"),
         (lambda: sm.PrecisionAtRecall(1.5), r"recall must be a number in \[0, 1\]"),
         (lambda: sm.Precision(float("nan")), "thresholds must be a finite number"),
-        (lambda: sm.IoU(2, [2]), "target_class_ids must be below num_classes=2"),
+        (lambda: sm.IoU(2, [2]), "target_class_ids must be below the number of classes, 2"),
         (lambda: sm.Precision(class_id=0, average="macro"), "average cannot be combined"),
         (lambda: losses.Huber(reduction="max"), "reduction must be one of"),
     ],
@@ -249,6 +254,31 @@ def test_ordinary_input_is_accepted(case, rng):
 def test_a_bad_configuration_is_refused_at_once(make, message):
     with pytest.raises(ValueError, match=message):
         make()
+
+
+class TestMembersShareOnlyTheChecksThatTheyHaveInCommon:
+    """A collection skips a member's rule if another member's rule implies it."""
+
+    @pytest.mark.parametrize("order", [1, -1])
+    def test_one_that_carries_nan_does_not_excuse_one_that_refuses_it(self, order):
+        collection = sm.MetricCollection([sm.CalibrationRatio(), sm.Precision()][::order])
+        with pytest.raises(ValueError, match=r"^Precision .*NaN"):
+            collection.update_state([0, 1], [0.2, np.nan])
+
+    @pytest.mark.parametrize("order", [1, -1])
+    def test_one_that_takes_fractions_does_not_excuse_one_that_needs_ids(self, order):
+        members = [sm.Precision(), sm.Recall(average="macro", num_classes=3)]
+        with pytest.raises(ValueError, match=r"^Recall .*whole class ids"):
+            sm.MetricCollection(members[::order]).update_state([0, 1], [0.0, 0.5])
+
+    @pytest.mark.parametrize(
+        "looser", [{"whole": False}, {"allows_nan": True}, {"low": -1}, {"high": 2}], ids=str
+    )
+    def test_a_looser_rule_implies_no_stricter_one(self, looser):
+        strict = Rule("y_true", "", "", Bounds(0, 1, whole=True))
+        loose = strict._replace(bounds=strict.bounds._replace(**looser))
+        assert strict.implies(loose)
+        assert not loose.implies(strict)
 
 
 @pytest.mark.parametrize("cls", METRIC_CLASSES)

@@ -34,6 +34,34 @@ def test_class_ids_say_that_the_classes_compete(dtype):
     assert sm.Precision(class_id=1, from_logits=True)(Y, logits) == 1
 
 
+CURVES = sm.AUC, sm.AveragePrecision, sm.PrecisionAtRecall, sm.RecallAtPrecision
+CURVES += sm.SensitivityAtSpecificity, sm.SpecificityAtSensitivity
+CURVES_OF_IDS = [
+    case
+    for case in METRICS
+    if case.cls in CURVES and case.kind in ("sparse", "sequences") and not case.has("from_logits")
+]
+
+
+class TestLogitsAreNotProbabilities:
+    @pytest.mark.parametrize("dtype", [int, float])
+    def test_worked_example(self, dtype):
+        with pytest.raises(sm.InputError, match=r"^AUC .*y_pred.*from_logits=True"):
+            sm.AUC(class_id=1)(Y, np.array(LOGITS, dtype))
+
+    @each(CURVES_OF_IDS, compiled=[case for case in CURVES_OF_IDS if case.cls is sm.AUC])
+    @pytest.mark.parametrize("stray", [-0.01, 1.01])
+    def test_a_curve_of_class_ids_checks_every_column(self, case, stray):
+        y, p = case.data()
+        p[7, ..., 3] = stray
+        with pytest.raises(sm.InputError, match="from_logits=True"):
+            case.make().update_state(y, p)
+
+    def test_other_labels_allow_any_scores(self):
+        assert sm.AUC(class_id=1)(np.eye(2)[Y], LOGITS) == 0
+        assert sm.AUC()(Y, np.array(LOGITS)[:, 1]) == 0
+
+
 def test_label_rows_keep_a_sigmoid_per_column():
     assert sm.AUC(multi_label=True, from_logits=True)(np.eye(2)[Y], LOGITS) == 0.5
     assert_close(sm.Precision(class_id=1, from_logits=True)(np.eye(2)[Y], LOGITS), 1 / 3)

@@ -245,3 +245,15 @@ class TestOrdinaryObject:
 def test_the_sparse_top_k_function_keeps_the_shape_of_the_labels(shape):
     found = sm.metrics.sparse_top_k_categorical_accuracy(np.reshape([1, 2], shape), ROWS[:2], k=2)
     assert np.array_equal(found, np.reshape([1, 0], shape))
+
+
+@pytest.mark.parametrize("scale", [1, 1e-30, 1e30])
+def test_the_symmetric_percentage_error_is_bounded_at_any_scale(scale):
+    y, p = scale * np.array([[0, 0, -1, 1], [0, 5, 1, 3]])
+    found = sm.SymmetricMeanAbsolutePercentageError(multioutput="raw_values")([y], [p])
+    np.testing.assert_allclose(found, [0, 200, 200, 100])
+
+
+@pytest.mark.parametrize(("p", "value"), [([5, 5, 5], 1), ([1, 2, 3], 0)])
+def test_the_explained_variance_of_a_constant_target(p, value):
+    assert sm.ExplainedVariance()([2, 2, 2], p) == value

@@ -65,10 +65,11 @@ def _per_class(fraction, y, p, w, average, threshold, top_k=None, **options):
         classes = options.get("num_classes") or max(y.max(), p.max(), 1) + 1
         actual, predicted, w = one_hot(y, classes), one_hot(p, classes), w[:, None]
     if average == "samples":
-        scores = divide(*fraction(*_outcomes(actual, predicted, w != 0, 1)[:3]), undefined)
+        scores = divide(*fraction(*_outcomes(actual, predicted, w != 0, 1)), undefined)
         return mean_of_defined(scores, row_weights(w), undefined)
-    tp, fp, fn, _ = _outcomes(actual, predicted, w, None if average == "micro" else 0)
-    scores = divide(*fraction(tp, fp, fn), undefined)
+    found = np.array(_outcomes(actual, predicted, w, 0))[:, options.get("target_class_ids", ...)]
+    tp, fp, fn, tn = found[:, found[:3].any(0)].sum(1) if average == "micro" else found
+    scores = divide(*fraction(tp, fp, fn, tn), undefined)
     if average in (None, "none", "micro"):
         return scores
     return mean_of_defined(scores, tp + fn if average == "weighted" else tp + fp + fn > 0)
@@ -79,17 +80,18 @@ def _rate(fraction):
         if average:
             options["zero_division"] = zero_division
             return _per_class(fraction, y, p, w, average, thresholds, **options)
-        return divide(*fraction(*_at_thresholds(y, p, w, thresholds, **options)[:3]), zero_division)
+        return divide(*fraction(*_at_thresholds(y, p, w, thresholds, **options)), zero_division)
 
     return reference
 
 
-precision = _rate(lambda tp, fp, fn: (tp, tp + fp))
-recall = _rate(lambda tp, fp, fn: (tp, tp + fn))
+precision = _rate(lambda tp, fp, fn, tn: (tp, tp + fp))
+recall = _rate(lambda tp, fp, fn, tn: (tp, tp + fn))
+specificity = _rate(lambda tp, fp, fn, tn: (tn, tn + fp))
 
 
 def f_score(y, p, w, average=None, beta=1.0, threshold=None, **options):
-    def fraction(tp, fp, fn):
+    def fraction(tp, fp, fn, tn):
         return (1 + beta**2) * tp, (1 + beta**2) * tp + beta**2 * fn + fp
 
     if p.dtype.kind == "f" and p.ndim == 1:

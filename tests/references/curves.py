@@ -22,6 +22,8 @@ def _over_curves(score, undefined, y, p, w, inner_cuts, **options):
 
     if options.get("multi_label"):
         columns = (x.reshape(-1, p.shape[-1]).T for x in (y, p, w))
+        if "target_class_ids" in options:
+            label_weights = label_weights * np.isin(range(p.shape[-1]), options["target_class_ids"])
         return mean_of_defined(np.array(list(map(of, *columns))), label_weights, undefined)
     column = (..., options["class_id"]) if "class_id" in options else ...
     return np.nan_to_num(of(y[column], p[column], (w * label_weights)[column]), nan=undefined)

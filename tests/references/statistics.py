@@ -40,6 +40,15 @@ def perplexity(y, p, w, **options):
     return np.exp(metric(crossentropy)(y, p, w, **options))
 
 
+def symmetric_percentage(y, p):
+    return 100 * abs(p - y) / ((abs(y) + abs(p)) / 2)
+
+
+def explained_variance(y, p, w, **options):
+    """R² of the predictions, once their bias is taken out."""
+    return r2_score(y, p - mean(p - y, w, 0), w, **options)
+
+
 def r2_score(y, p, w, class_aggregation="uniform_average", num_regressors=0, multioutput=None):
     variance = mean((y - mean(y, w, 0)) ** 2, w, 0)
     scores = 1 - mean((y - p) ** 2, w, 0) / variance

@@ -29,8 +29,10 @@ def opened(entry):
 
 
 def is_refused_today(entry):
-    """0.1.0 scored multi-label rows as single-label ones."""
+    """0.1.0 scored multi-label rows as single-label ones, and averaged a single score."""
     name, config = entry["state"]["class_name"], entry["state"]["config"]
+    if entry["batch"] == "binary":
+        return bool(config.get("average")) and config.get("threshold", 0) is None
     takes_best = name.startswith(("OneHot", "TopK", "CategoricalAcc", "CategoricalCross"))
     return entry["batch"] == "multi_label" and (takes_best or config.get("threshold", 0) is None)
 
