@@ -73,7 +73,8 @@ BINARY_ENTROPY = [
 DENSE_ENTROPY = on("dense") + on("dense", from_logits=True) + on("dense", label_smoothing=0.1)
 SPARSE_ENTROPY = on("sparse sequences") + on("sparse", from_logits=True)
 CORRELATION = REGRESSION + on("vectors", axis=0)
-RANKED = on("lists sparse", k=2) + on("lists")
+RANKED = on("lists sparse", k=2) + on("lists") + on("lists", k=[3, 1])
+GAINS = RANKED + on("lists", k=2, gain="linear")
 
 METRIC_TABLE = {
     sm.Mean: (mean, on("values")),
@@ -108,7 +109,8 @@ METRIC_TABLE = {
     sm.Specificity: (
         counts.specificity,
         RATE
-        + on("binary dense_and_ids", average="micro")
+        + on("ids", average="micro", num_classes=CLASSES)
+        + on("dense_and_ids", average="micro")
         + on("multi_label", average="macro", top_k=2),
     ),
     sm.F1Score: (
@@ -249,8 +251,8 @@ METRIC_TABLE = {
             *on("ids sparse dense", num_classes=CLASSES),
         ],
     ),
-    sm.NDCG: (ranking.ndcg, RANKED + on("lists", k=2, zero_division=np.nan)),
-    sm.DCG: (ranking.dcg, RANKED),
+    sm.NDCG: (ranking.ndcg, GAINS + on("lists", k=2, zero_division=np.nan)),
+    sm.DCG: (ranking.dcg, GAINS),
     sm.MeanReciprocalRank: (ranking.reciprocal_rank, RANKED + on("sparse")),
     sm.MeanAveragePrecision: (ranking.average_precision, RANKED),
     sm.PrecisionAtK: (ranking.precision, RANKED),
