@@ -17,55 +17,100 @@ _OVERHEAD_BYTES = 128
 
 
 class _Chunks(NamedTuple):
-    """The first `used` arrays of a list. Snapshots share the list, which is only appended to."""
+    """The first `used` arrays of a list, none of which is empty.
+
+    An append adds to `arrays` in place, so that it costs the same however long the list is. An
+    earlier snapshot shares `arrays`, and stays right because it looks only at its own `used`.
+    """
 
     arrays: list[ndarray]
     used: int = 0
     rows: int = 0
-    dtype: Any = None
+    dtype: np.dtype[Any] = np.dtype(np.float64)
     """The type that the arrays have once they are joined."""
+    size: int = 0
+    """The number of values in all rows."""
+
+    @property
+    def own(self) -> list[ndarray]:
+        return self.arrays[: self.used]
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize + self.used * _OVERHEAD_BYTES
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle leaves out the rows that were rolled back."""
+        return type(self), (self.own, *self[1:])
 
 
 class ArrayList(State):
-    """Rows that are kept until the next reset, as `Metric.add_list` returns them."""
+    """Rows that are kept until the next reset, as `Metric.add_list` returns them.
+
+    All rows have one shape, and are either all numbers or all text. Half precision is kept as
+    float32, and rows of different types are joined in a type that holds both.
+    """
 
     def __init__(self, name: str) -> None:
         super().__init__(name, _Chunks([]))
 
     def append(self, rows: Any) -> None:
         """Keep a copy of an array, whose first axis counts rows. A single number is one row."""
-        array = np.atleast_1d(widened(as_numpy(rows, self.name)))
-        self._extend([array.copy()] if len(array) else [])
-
-    def _extend(self, new: Sequence[ndarray]) -> None:
-        arrays, used, rows, dtype = self.raw
-        if not new:
-            return
-        if not 0 < used == len(arrays):  # The list is shared, or has rows that were rolled back.
-            arrays = arrays[:used]
-        for array in new:
-            self._require_alike(arrays[0] if arrays else new[0], array)
-            dtype = array.dtype if dtype is None else np.promote_types(dtype, array.dtype)
-            rows += len(array)
-        arrays += new
-        chunks = _Chunks(arrays, len(arrays), rows, dtype)
-        require_within_limit(_size(chunks), f"the list {self.name!r}", "Keep fewer rows.")
-        self.set(chunks)
-
-    def _require_alike(self, first: ndarray, array: ndarray) -> None:
-        is_text = first.dtype.kind == "U", array.dtype.kind == "U"
-        if first.shape[1:] != array.shape[1:] or is_text[0] != is_text[1]:
+        if type(rows) is not ndarray and isinstance(rows, ndarray) and np.ma.is_masked(rows):
             raise InputError(
-                f"the rows of the list {self.name!r} must be alike; received {array.dtype} rows of "
-                f"shape {array.shape[1:]} after {first.dtype} rows of shape {first.shape[1:]}",
+                f"the list {self.name!r} cannot keep a mask; received an array with masked values",
+                "Leave those rows out, or fill them.",
+            )
+        self._add(np.array(widened(as_numpy(rows, self.name)), order="C", ndmin=1))
+
+    def _add(self, array: ndarray) -> None:
+        if len(array):
+            self._extend(_Chunks([array], 1, len(array), array.dtype, array.size))
+
+    def _extend(self, new: _Chunks) -> None:
+        old: _Chunks = self.raw
+        # After a rollback, `arrays` goes on with rows that are no longer ours. Before the first
+        # row, it belongs to every clone.
+        arrays = old.arrays if 0 < old.used == len(old.arrays) else old.own
+        dtype = self._joint_type(old, new) if old.used else new.dtype
+        joined = _Chunks(
+            arrays, old.used + new.used, old.rows + new.rows, dtype, old.size + new.size
+        )
+        require_within_limit(joined.nbytes, f"the list {self.name!r}", "Keep fewer rows.")
+        arrays += new.own
+        self.set(joined)
+
+    def _joint_type(self, old: _Chunks, new: _Chunks) -> np.dtype[Any]:
+        old_shape, new_shape = old.arrays[0].shape[1:], new.arrays[0].shape[1:]
+        if old_shape == new_shape and old.dtype == new.dtype:
+            return old.dtype
+        if old_shape != new_shape or (old.dtype.kind == "U") != (new.dtype.kind == "U"):
+            raise InputError(
+                f"the rows of the list {self.name!r} must be alike; received {new.dtype} rows of "
+                f"shape {new_shape} after {old.dtype} rows of shape {old_shape}",
                 "Call reset_state() before scoring another problem.",
             )
+        dtype = np.promote_types(old.dtype, new.dtype)
+        if dtype.kind != "f" or {old.dtype.kind, new.dtype.kind} != {"i", "u"}:
+            return dtype
+        # NumPy joins uint64 and signed integers as float64, in which distinct ids would be equal.
+        signed, unsigned = (old, new) if old.dtype.kind == "i" else (new, old)
+        if all(array.min(initial=0) >= 0 for array in signed.own):
+            return unsigned.dtype
+        if all(int(array.max(initial=0)) < 1 << 63 for array in unsigned.own):
+            return np.dtype(np.int64)
+        raise InputError(
+            f"the list {self.name!r} has no type for negative integers beside those from 2**63 up",
+            "Convert them to one type.",
+        )
 
     @property
     def value(self) -> ndarray:
-        """A new array with all rows, in the order of their arrival."""
-        arrays, used, *_ = self.raw
-        return np.concatenate(arrays[:used]) if used else np.empty(0)
+        """A new array with all rows, in the order of their arrival. Without rows, shape (0,)."""
+        chunks: _Chunks = self.raw
+        if not chunks.used:
+            return np.empty(0)
+        return np.concatenate(chunks.own, dtype=chunks.dtype, casting="unsafe")
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> ndarray:
         return np.asarray(self.value, dtype)
@@ -78,10 +123,13 @@ class ArrayList(State):
 
     @property
     def declared_bytes(self) -> int:
-        return _size(self.raw)
+        return int(self.raw.nbytes)
 
     def merge(self, others: Sequence[Self]) -> None:
-        self._extend([array for x in others for array in x.raw.arrays[: x.raw.used]])
+        """The arrays are shared and not copied, since nothing writes to them."""
+        for other in others:
+            if (chunks := other.raw).used:
+                self._extend(chunks)
 
     def dump(self) -> Any:
         return encode_array(self.value)
@@ -89,12 +137,4 @@ class ArrayList(State):
     def load(self, dumped: Any) -> None:
         array = decode_array(dumped)
         self.reset()
-        self._extend([array] if len(array) else [])
-
-
-def _size(chunks: _Chunks) -> int:
-    if not chunks.used:
-        return 0
-    first = chunks.arrays[0]
-    row_bytes: int = first.size // len(first) * chunks.dtype.itemsize
-    return chunks.rows * row_bytes + chunks.used * _OVERHEAD_BYTES
+        self._add(array)

@@ -1,3 +1,5 @@
 """Metrics of object detection."""
 
-__all__: list[str] = []
+from streammetrics.metrics.detection.coco import BoxCOCOMetrics
+
+__all__ = ["BoxCOCOMetrics"]
