@@ -8,6 +8,7 @@ import numpy as np
 from numpy import ndarray
 
 from streammetrics._backends.numpy_types import widened
+from streammetrics._config.options import Names
 from streammetrics._inputs.convert import as_numpy
 from streammetrics._inputs.errors import InputError
 
@@ -48,7 +49,7 @@ class Batch(NamedTuple):
 
 
 def read_batch(
-    y_true: Any, y_pred: Any, weights: Any, box_format: str, class_names: Sequence[str] | None
+    y_true: Any, y_pred: Any, weights: Any, box_format: str, class_names: Names | None
 ) -> Batch:
     size = _count_images(y_true, "y_true")
     if (predicted := _count_images(y_pred, "y_pred")) != size:
@@ -98,7 +99,7 @@ def _counted_images(sample_weight: Any, size: int) -> Sequence[int]:
             f"sample_weight must hold only 0 and 1; received {weights[is_other][0].item()!r}",
             "An image either counts or is left out: COCO's metrics define no other weights.",
         )
-    return weights.nonzero()[0].tolist()  # type: ignore[no-any-return]
+    return weights.nonzero()[0].tolist()
 
 
 class _Reader:
@@ -110,7 +111,7 @@ class _Reader:
         argument: str,
         size: int,
         kept: Sequence[int],
-        class_names: Sequence[str] | None,
+        class_names: Names | None,
     ) -> None:
         self._batch, self._argument, self._size, self._kept = batch, argument, size, kept
         self._is_one_dict = isinstance(batch, Mapping)
@@ -123,7 +124,7 @@ class _Reader:
         self._images = np.arange(len(kept)).repeat(np.array(self._lengths, np.intp))
         self._labels = self._class_ids(labels, class_names)
 
-    def _class_ids(self, labels: ndarray, class_names: Sequence[str] | None) -> ndarray:
+    def _class_ids(self, labels: ndarray, class_names: Names | None) -> ndarray:
         if labels.dtype.kind == "U":
             ids = {name: position for position, name in enumerate(class_names or ())}
             found = np.array([ids.get(name, _PADDING) for name in labels.tolist()], np.int64)
@@ -271,7 +272,7 @@ class _Reader:
                 )
 
     def _require(
-        self, is_valid: ndarray, values: ndarray, key: str, rule: str, fix: str = ""
+        self, is_valid: ndarray | np.bool, values: ndarray, key: str, rule: str, fix: str = ""
     ) -> None:
         if not is_valid.all():
             first = is_valid.argmin()

@@ -40,6 +40,7 @@ class Curves:
         self.highest_id = max([-1, *self.classes[-1:].tolist(), *labels[-1:].tolist()])
         self._class_of = self._class_starts.searchsorted(self._places, "right") - 1
 
+        # Only matched detections have ranks and hits, so the nth of them has the nth of each.
         rows = (outcomes.bands == MATCHED).cumsum(dtype=np.int32)[order[self._places]] - 1
         self._ranks = outcomes.ranks[rows]
         self._hits, self._counted = outcomes.hits[rows], outcomes.counted[rows]
@@ -53,7 +54,8 @@ class Curves:
             np.diff(Settings.has(hits, threshold, area_range).nonzero()[0].searchsorted(starts))
             for threshold in range(self._thresholds)
         ]
-        return np.array(found) / self._truths_or_nan(area_range)
+        truths = self._truths[area_range]
+        return np.where(truths, np.array(found) / np.maximum(truths, 1), np.nan)
 
     def average_precision(self, area_range: int) -> ndarray:
         """A row for each threshold."""
@@ -63,6 +65,7 @@ class Curves:
         starts = self._places.searchsorted(self._class_starts)
         sums = np.empty((self._thresholds, len(self.classes)))
         for threshold in range(self._thresholds):
+            # `counted` and `hits` index the matched detections, and `places` indexes `counted`.
             counted = Settings.has(self._counted, threshold, area_range).nonzero()[0]
             places = Settings.has(self._hits, threshold, area_range)[counted].nonzero()[0]
             hits = counted[places]
@@ -73,9 +76,6 @@ class Curves:
             precisions *= points[first_truths[class_of] + earlier_hits]
             sums[threshold] = np.bincount(class_of, precisions, len(self.classes))
         return np.where(truths, sums / len(_RECALL_POINTS), np.nan)
-
-    def _truths_or_nan(self, area_range: int) -> ndarray:
-        return np.where(self._truths[area_range], self._truths[area_range], np.nan)
 
     def _misses_before(self, area_range: int) -> ndarray:
         """For each matched detection, the unmatched ones of its class that count and precede it."""
@@ -90,11 +90,13 @@ def _ranking(outcomes: Outcomes, image_ids: ndarray | None) -> ndarray:
     """The order of the detections by class, then by falling score, then by image."""
     if image_ids is None or (image_ids[:-1] <= image_ids[1:]).all():
         return best_first(outcomes.labels, outcomes.scores)
+    # The rows of each image lie together, so whole runs of rows move into the order of the ids.
     images = image_ids.argsort(kind="stable")
     counts = outcomes.detection_counts[images]
     rows: ndarray = (outcomes.detection_counts.cumsum()[images] - counts.cumsum()).repeat(counts)
     rows += np.arange(len(rows))
-    return rows.take(best_first(outcomes.labels[rows], outcomes.scores[rows]))
+    rows = rows[best_first(outcomes.labels[rows], outcomes.scores[rows])]
+    return rows
 
 
 def _points_gained(truths: ndarray) -> ndarray:

@@ -104,7 +104,7 @@ def match(batch: Batch, settings: Settings, limit: int) -> Outcomes:
     for ranked, truth in _blocks_of_pairs(np.arange(len(starts)), starts, stops):
         matcher.take(_candidates(batch, order, ranked, truth, settings.thresholds[0]))
 
-    matched = matcher.taken.any(axis=1).nonzero()[0]
+    matched = np.flatnonzero(matcher.taken.any(axis=1))
     taken, hits = matcher.taken.take(matched, axis=0), matcher.hits.take(matched, axis=0)
     bands = bands_of(detections.areas)[order]
     # A detection without a true box is a false positive only in the ranges that hold its own area.

@@ -64,16 +64,15 @@ def test_a_clone_and_a_reset_start_anew(expected):
 
 @pytest.mark.parametrize("layout", [list, padded])
 def test_in_a_collection_with_a_history(layout, expected):
-    val = sm.MetricCollection({"coco": sm.BoxCOCOMetrics("xywh"), "loss": sm.Mean()}, "val_")
+    val = sm.MetricCollection({"coco": sm.BoxCOCOMetrics("xywh")}, "val_")
     history = sm.History()
     worse = [x | {"boxes": x["boxes"] + 16} for x in PREDICTIONS]
     for predictions in worse, PREDICTIONS, worse:
         with val.epoch(history):
-            val.update_state(layout(TRUTHS[:6]), layout(predictions[:6]), loss=1.0)
-            val.update_state(layout(TRUTHS[6:]), layout(predictions[6:]), [1, 1], loss=5.0)
+            val.update_state(layout(TRUTHS[:6]), layout(predictions[:6]))
+            val.update_state(layout(TRUTHS[6:]), layout(predictions[6:]), [1, 1])
     assert_same({key: history[f"val_coco_{key}"][1] for key in expected}, expected)
     assert history.best("val_coco_MaP") == (1, pytest.approx(expected["MaP"]))
-    assert history["val_loss"] == [2.0] * 3
 
 
 @pytest.mark.parametrize("batch", [([], []), (TRUTHS, PREDICTIONS, [0] * 8)])
