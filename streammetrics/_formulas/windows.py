@@ -5,12 +5,9 @@ from typing import NamedTuple
 
 from streammetrics._backends import Array, Backend
 
-# The rows that one matrix product gives. A larger tile multiplies by more zeros.
-_TILE = 12
-
 
 class LocalMoments(NamedTuple):
-    """Each field has an entry for each place of the window. The two sides may be swapped."""
+    """Each field has an entry for each plane and each place of the window, in no set order."""
 
     squared_mean: Array
     variance: Array
@@ -59,31 +56,28 @@ class GaussianWindow(NamedTuple):
 
 def _band(window: GaussianWindow) -> list[list[float]]:
     """A matrix whose rows hold the window's weights, each one place further to the right."""
-    weights, rows = window.weights(), max(_TILE, window.size - 1)
+    weights, rows = window.weights(), window.size - 1
     return [[0.0] * row + weights + [0.0] * (rows - 1 - row) for row in range(rows)]
 
 
 def _blurred(xp: Backend, planes: Array, band: Array) -> Array:
-    """The weighted mean under each window, with the two sides swapped."""
+    """The weighted mean under each window."""
     return _blurred_down(xp, xp.moveaxis(_blurred_down(xp, planes, band), 1, 2), band)
 
 
 def _blurred_down(xp: Backend, planes: Array, band: Array) -> Array:
-    """Blur each column by multiplying tiles of rows by the band."""
-    tile, overlap = band.shape[0], band.shape[1] - band.shape[0]
-    count, height, width = xp.length(planes, 0), planes.shape[1], planes.shape[2]
-    tiles, rest = divmod(height - overlap, tile)
-    end = tiles * tile
+    """Blur each column. The rows of the result are not in their order.
 
-    def tiled(first_row: int) -> Array:
-        return xp.reshape(planes[:, first_row : first_row + end, :], (count, tiles, tile, width))
-
+    The band turns a tile of `2 * step` rows into `step` rows, so each tile overlaps the next by
+    half. The even tiles lie end to end, as do the odd ones, so a reshape finds them without a copy.
+    """
+    step, count, (_, height, width) = band.shape[0], xp.length(planes, 0), planes.shape
     parts = []
-    if tiles:
-        # The windows of a tile reach `overlap` rows into the next one.
-        following = tiled(overlap)[:, :, tile - overlap :, :]
-        blurred = band[:, :tile] @ tiled(0) + band[:, tile:] @ following
-        parts.append(xp.reshape(blurred, (count, end, width)))
-    if rest:
-        parts.append(band[:rest, : rest + overlap] @ planes[:, end:, :])
+    for start in (0, step):
+        if tiles := (height - start) // (2 * step):
+            rows = planes[:, start : start + tiles * 2 * step, :]
+            blurred = band @ xp.reshape(rows, (count, tiles, 2 * step, width))
+            parts.append(xp.reshape(blurred, (count, tiles * step, width)))
+    if rest := height % step:
+        parts.append(band[:rest, : rest + step] @ planes[:, height - rest - step :, :])
     return xp.concat(parts, 1)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from streammetrics._backends import Shape
+from streammetrics._backends import Array, Backend, Shape
 from streammetrics._backends.base import Bounds
 from streammetrics._inputs.errors import InputError
 from streammetrics._inputs.rules import ROUNDING, Rule
@@ -64,6 +64,11 @@ def is_one_image(settings: Mapping[str, Any], spec: BatchSpec) -> bool:
     return image_shape(settings, spec).is_one_image
 
 
+def _true_pixels(xp: Backend, y: Array, p: Array) -> Array:
+    """A rule on `y_true` itself would take them for labels, and give advice about labels."""
+    return y
+
+
 def pixel_rules(settings: Mapping[str, Any], spec: BatchSpec) -> list[Rule]:
     """Only true pixels have bounds, since a model's output may overshoot."""
     image_shape(settings, spec)
@@ -71,7 +76,7 @@ def pixel_rules(settings: Mapping[str, Any], spec: BatchSpec) -> list[Rule]:
     bounds = Bounds(-high * (0.5 + ROUNDING), high * (1 + ROUNDING), allows_nan=True)
     expected = f"lie in [{-high / 2:g}, {high:g}], since max_val={high:g}"
     fix = "Set max_val to the width of the pixels' range: 255 for [0, 255], or 2 for [-1, 1]."
-    return [Rule("y_true", expected, fix, bounds)]
+    return [Rule("y_true", expected, fix, bounds, _true_pixels)]
 
 
 def window_rules(settings: Mapping[str, Any], spec: BatchSpec) -> list[Rule]:

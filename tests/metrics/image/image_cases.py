@@ -47,7 +47,7 @@ def ssim_of(y, p, max_val=1.0):
     return np.array([score(a, b, data_range=max_val, channel_axis=-1, **paper) for a, b in pairs])
 
 
-def multi_scale_ssim_of(y, p, max_val=1.0):
+def multi_scale_ssim_of(y, p, max_val=1.0, powers=POWERS):
     """From the definition, window by window, since scikit-image lacks it."""
     weights = np.exp(-np.square(np.arange(-5, 6)) / 4.5)
     weights = np.outer(weights, weights) / weights.sum() ** 2
@@ -60,12 +60,12 @@ def multi_scale_ssim_of(y, p, max_val=1.0):
         return x.reshape(len(x), x.shape[1] // 2, 2, x.shape[2] // 2, 2, -1).mean((2, 4))
 
     y, p, product = y.astype(float) / max_val, p.astype(float) / max_val, 1
-    for scale, power in enumerate(POWERS, 1):
+    for scale, power in enumerate(powers, 1):
         a, b = (sliding_window_view(x, (11, 11), (1, 2)) for x in (y, p))
         a_mean, b_mean = mean(a), mean(b)
         a, b = a - a_mean, b - b_mean
         similarity = (2 * mean(a * b) + 0.03**2) / (mean(a * a) + mean(b * b) + 0.03**2)
-        if scale == len(POWERS):
+        if scale == len(powers):
             similarity *= (2 * a_mean * b_mean + 0.01**2) / (a_mean**2 + b_mean**2 + 0.01**2)
         product = product * similarity.mean((1, 2, 4, 5)).clip(0) ** power
         y, p = halved(y), halved(p)

@@ -244,6 +244,16 @@ def test_a_checkpoint_goes_on_where_it_stopped(make, reference):
     assert second(y[2:], p[2:]) == close_to(reference(y, p).mean())
 
 
+@each_metric
+def test_synchronize_joins_the_workers(make, reference):
+    y, p = noisy_images()
+    mine, theirs = make(), make()
+    mine.update_state(y[:1], p[:1])
+    theirs.update_state(y[1:], p[1:])
+    whole = sm.synchronize(mine, lambda state: [state, theirs.state_dict()])
+    assert whole.result() == close_to(reference(y, p).mean())
+
+
 @pytest.mark.parametrize("make", [sm.PSNR, sm.SSIM, SSIMLoss, sm.MultiScaleSSIM])
 @pytest.mark.parametrize("shape", [(1, 1500, 1500, 3), (64, 200, 200, 3)])
 def test_it_takes_less_memory_than_the_images_would_in_float64(make, shape, monkeypatch):
