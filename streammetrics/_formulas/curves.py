@@ -63,9 +63,10 @@ class Bins(NamedTuple):
     """What ranks a sketch's bins, whose ranges may overlap. None on a grid."""
 
     @classmethod
-    def of_table(cls, table: Histogram) -> Self:
-        weights = table.weights
-        return cls(weights[0], weights[1], table.low, table.high, table.scores)
+    def of_table(cls, histogram: Histogram) -> Self:
+        """From one of `Sketch.tables()`."""
+        weights = histogram.weights
+        return cls(weights[0], weights[1], histogram.low, histogram.high, histogram.scores)
 
     @classmethod
     def of_grid(cls, weights: ndarray, edges: ndarray) -> Self:
@@ -78,7 +79,7 @@ class Bins(NamedTuple):
         if self.scores is None:
             return np.concatenate([self.low[:1], self.high])
         tops = np.maximum(self.high, self.scores)
-        # The next bin may be a crowd or a tie inside this one's range, and must stay above.
+        # The next bin may lie inside this one's range, and must still be above the threshold.
         np.copyto(tops[:-1], self.scores[:-1], where=tops[:-1] >= self.scores[1:])
         return np.concatenate([[-np.inf], tops])
 
@@ -89,7 +90,7 @@ class Bins(NamedTuple):
 
 
 def _ratio(top: ndarray, bottom: ndarray) -> ndarray:
-    """0 where `bottom` is."""
+    """The quotient, or 0 where `bottom` is 0."""
     quotient: ndarray = np.divide(top, bottom, out=np.zeros(len(bottom)), where=bottom != 0)
     return quotient
 
@@ -188,7 +189,8 @@ def average_precision(bins: Bins) -> float:
         return np.nan
     is_mixed = bins.low != bins.high
     if bins.scores is not None and is_mixed.any():
-        # Half of a positive's bin lies below it, itself aside. Lone scores bound its weight.
+        # On average, half of the other weight in a positive's bin lies below it. The weight of
+        # that one positive is estimated from the positives that have a bin to themselves.
         lone = bins.positives[~is_mixed & (bins.positives > 0)]
         own = np.minimum(np.quantile(lone, 0.9) if len(lone) else 0, bins.positives)
         tp = tp - is_mixed * (bins.positives - own) / 2

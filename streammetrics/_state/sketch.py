@@ -1,6 +1,9 @@
-"""The accumulator of ranked scores: a table per column, and rows that wait to join it."""
+"""The accumulator of ranked scores: a histogram for each column, and a buffer of new rows.
 
-import weakref
+Sorting rows into a histogram costs by the size of the histogram, so rows wait in the buffer until
+it is full or someone reads the sketch.
+"""
+
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
@@ -14,12 +17,12 @@ from streammetrics._state.variable import Variable, require_within_limit
 
 MOST_POINTS = 1 << 17
 FEWEST_POINTS = 3072
-_SHARED_POINTS = 1000 * FEWEST_POINTS
-# Tables and waiting rows share one budget: under 8 MiB for a column, and under 128 for 1,000.
+_POINTS_OF_ALL_COLUMNS = 1000 * FEWEST_POINTS
+# The histograms and the buffer share a budget: under 8 MiB for a column, under 128 MiB for 1,000.
 _BYTES_PER_POINT = 8 * FIELDS + 2
 _SPARE_BYTES = 1 << 21
 
-# Three arrays cost more than a few rows do, so those are packed into one string of bytes.
+# Three arrays take more memory than a few rows do, so a small batch is packed into bytes.
 _ARRAYS_OVERHEAD_BYTES = 500
 _PACKED_ROW = np.dtype([("score", "f8"), ("is_positive", "?"), ("weight", "f8")])
 _MOST_SCORES_TO_PACK = 64
@@ -36,7 +39,7 @@ class ScoredRows(NamedTuple):
 
 def capacity(columns: int) -> int:
     """How many distinct scores a column keeps exactly."""
-    return min(max(_SHARED_POINTS // columns, FEWEST_POINTS), MOST_POINTS)
+    return min(max(_POINTS_OF_ALL_COLUMNS // columns, FEWEST_POINTS), MOST_POINTS)
 
 
 def most_bytes(columns: int) -> int:
@@ -48,34 +51,42 @@ def require_sketch_within_limit(columns: int) -> None:
 
 
 def migrate_format_1(buckets: ndarray) -> ndarray:
-    """A sketch's value from a histogram of shape (columns, 4, buckets), padded with NaN."""
+    """A sketch's value from the buckets of format 1: (columns, 4, buckets), padded with NaN."""
+    if buckets.ndim != 3 or buckets.shape[1] != 4:
+        raise ValueError(f"a histogram has shape {buckets.shape}")
+    require_sketch_within_limit(len(buckets) or 1)
     return _padded([sketch.from_buckets(*_unpadded(column)) for column in buckets])
 
 
 class _Contents(NamedTuple):
     columns: int = 0
-    tables: tuple[Histogram, ...] = ()
-    """One per column, or none before the first rows have joined."""
-    waiting: tuple[ScoredRows, ...] = ()
+    histograms: tuple[Histogram, ...] = ()
+    """One for each column, or none before the buffer is first emptied."""
+    batches: tuple[ScoredRows, ...] = ()
+    """The part of the buffer that is kept as arrays."""
     packed: bytes = b""
-    room: int = 0
-    """How many more bytes may wait."""
+    """The rest of the buffer: the latest small batches, as `_PACKED_ROW`."""
+    free_bytes: int = 0
+    """How much more the buffer may take."""
 
 
 _EMPTY = _Contents()
 
 
 class Sketch(Variable):
-    """As an array it has shape (columns, FIELDS, points), padded with NaN."""
+    """Weighted scores in bounded memory.
+
+    Its value, which checkpoints store, has shape (columns, FIELDS, points) and is padded with NaN.
+    """
 
     def __init__(self, name: str, columns: int = 1) -> None:
-        """`columns` is only what to expect until rows arrive."""
+        """`columns` sizes the sketch until the first rows tell how many there are."""
         super().__init__(name, (None, FIELDS, None), _EMPTY)
         self._expected_columns = columns
 
     @property
     def columns(self) -> int:
-        """0 until rows arrive."""
+        """How many columns the rows have had, or 0 before the first."""
         return int(self.raw.columns)
 
     @property
@@ -94,29 +105,29 @@ class Sketch(Variable):
             rows = rows._replace(scores=rows.scores.astype(float))
         if rows.weights is not None:
             rows = rows._replace(weights=rows.weights.astype(float, copy=False))
-        columns, tables, waiting, packed, room = self.raw
+        columns, histograms, batches, packed, free_bytes = self.raw
         received = rows.scores.size // len(rows.scores)
         if received != columns:
             require_same_width(columns, received)
             require_sketch_within_limit(received)
-            columns, room = received, _room(received, ())
+            columns, free_bytes = received, _buffer_bytes(received, ())
         if rows.scores.size <= _MOST_SCORES_TO_PACK:
             packed += _pack(rows)
-            room -= rows.scores.size * _PACKED_ROW.itemsize
+            free_bytes -= rows.scores.size * _PACKED_ROW.itemsize
             if len(packed) > _MOST_PACKED_BYTES:
-                waiting, packed = (*waiting, _unpack(packed, columns)), b""
-                room -= _ARRAYS_OVERHEAD_BYTES
+                batches, packed = (*batches, _unpack(packed, columns)), b""
+                free_bytes -= _ARRAYS_OVERHEAD_BYTES
         else:
-            waiting = (*waiting, ScoredRows._make(map(_detached, rows)))
-            room -= _ARRAYS_OVERHEAD_BYTES + sum(x.nbytes for x in rows if x is not None)
-        contents = _Contents(columns, tables, waiting, packed, room)
-        self.set(contents if room >= 0 else _folded(contents))
+            batches = (*batches, ScoredRows._make(map(_detached, rows)))
+            free_bytes -= _ARRAYS_OVERHEAD_BYTES + sum(x.nbytes for x in rows if x is not None)
+        contents = _Contents(columns, histograms, batches, packed, free_bytes)
+        self.set(contents if free_bytes >= 0 else _union([contents]))
 
     def tables(self) -> tuple[Histogram, ...]:
-        """The table of each column, with every waiting row in it."""
-        if self.raw.waiting or self.raw.packed:
-            self.set(_folded(self.raw))
-        return tuple(self.raw.tables)
+        """The histogram of each column, with all rows so far in it."""
+        if self.raw.batches or self.raw.packed:
+            self.set(_union([self.raw]))
+        return tuple(self.raw.histograms)
 
     def merge(self, others: Sequence[Self]) -> None:
         parts = [part.raw for part in (self, *others) if part.raw.columns]
@@ -140,79 +151,42 @@ class Sketch(Variable):
                 f"the variable {self.name!r} has shape {self.declared_shape}; "
                 f"received shape {array.shape}"
             )
-        tables = tuple(sketch.from_fields(_unpadded(column)) for column in array)
-        self.set(_settled(tables) if tables else _EMPTY)
+        require_sketch_within_limit(len(array) or 1)
+        histograms = tuple(sketch.from_fields(_unpadded(column)) for column in array)
+        self.set(_with_empty_buffer(histograms) if histograms else _EMPTY)
         return self
 
 
-def _room(columns: int, tables: Sequence[Histogram]) -> int:
-    """Half of the budget at most, because sorting the rows borrows several times their size."""
+def _buffer_bytes(columns: int, histograms: Sequence[Histogram]) -> int:
+    """What is left of the budget, but half at most: sorting rows takes several times their size."""
     budget = most_bytes(columns)
-    return min(budget - sum(table.fields.nbytes for table in tables), budget // 2)
+    return min(budget - sum(histogram.fields.nbytes for histogram in histograms), budget // 2)
 
 
-def _settled(tables: tuple[Histogram, ...]) -> _Contents:
-    return _Contents(len(tables), tables, (), b"", _room(len(tables), tables))
+def _with_empty_buffer(histograms: tuple[Histogram, ...]) -> _Contents:
+    columns = len(histograms)
+    return _Contents(columns, histograms, free_bytes=_buffer_bytes(columns, histograms))
 
 
 def _detached(array: Any) -> Any:
-    """A slice would keep all of a larger array alive."""
+    """Copy a slice, which would otherwise keep all of a larger array alive."""
     is_slice = array is not None and getattr(array.base, "nbytes", 0) > array.nbytes
     return array.copy() if is_slice else array
 
 
-class _Fold(NamedTuple):
-    """What went into a fold and what came out, without keeping either alive."""
-
-    inputs: list[weakref.ref[ndarray] | None]
-    packed: bytes
-    outputs: list[weakref.ref[ndarray]]
-
-
-_last_fold = _Fold([], b"", [])
-
-
-def _folded(contents: _Contents) -> _Contents:
-    """Curves in a collection hold the very same arrays and fold in turn, so only one need work."""
-    global _last_fold
-    if not contents.waiting:
-        return _union([contents])
-    inputs = [table.fields for table in contents.tables], *contents.waiting
-    arrays = [array for some in inputs for array in some]
-    last = _last_fold
-    if last.packed == contents.packed and _are_the_same(last.inputs, arrays):
-        tables = tuple(Histogram(fields) for ref in last.outputs if (fields := ref()) is not None)
-        if len(tables) == contents.columns:
-            return _settled(tables)
-    folded = _union([contents])
-    _last_fold = _Fold(
-        [None if array is None else weakref.ref(array) for array in arrays],
-        contents.packed,
-        [weakref.ref(table.fields) for table in folded.tables],
-    )
-    return folded
-
-
-def _are_the_same(refs: list[weakref.ref[ndarray] | None], arrays: list[ndarray | None]) -> bool:
-    return len(refs) == len(arrays) and all(
-        ref is None if array is None else ref is not None and ref() is array
-        for ref, array in zip(refs, arrays, strict=True)
-    )
-
-
 def _union(parts: list[_Contents]) -> _Contents:
-    """The tables and waiting rows of all parts, as one table per column."""
+    """The histograms and buffers of all parts, as one histogram for each column."""
     columns = parts[0].columns
-    waiting = [rows for part in parts for rows in part.waiting]
+    batches = [rows for part in parts for rows in part.batches]
     packed = b"".join([part.packed for part in parts])
-    if packed or not waiting:
-        waiting.append(_unpack(packed, columns))
-    arrays = waiting[0] if len(waiting) == 1 else _concatenated(waiting, columns)
+    if packed or not batches:
+        batches.append(_unpack(packed, columns))
+    arrays = batches[0] if len(batches) == 1 else _concatenated(batches)
     scores, labels, weights = (x if x is None else x.reshape(-1, columns).T for x in arrays)
     assert scores is not None
-    tables = (
+    histograms = (
         sketch.with_rows(
-            [part.tables[column] for part in parts if part.tables],
+            [part.histograms[column] for part in parts if part.histograms],
             scores[column],
             None if labels is None else labels[column],
             None if weights is None else weights[column],
@@ -220,21 +194,23 @@ def _union(parts: list[_Contents]) -> _Contents:
         )
         for column in range(columns)
     )
-    return _settled(tuple(tables))
+    return _with_empty_buffer(tuple(histograms))
 
 
-def _concatenated(waiting: list[ScoredRows], columns: int) -> ScoredRows:
+def _concatenated(batches: list[ScoredRows]) -> ScoredRows:
+    """Flat arrays. If only some batches have labels or weights, the others get 0 and 1."""
+
     def joined(arrays: list[ndarray | None], default: float) -> ndarray | None:
         if all(array is None for array in arrays):
             return None
-        pairs = zip(arrays, waiting, strict=True)
+        pairs = zip(arrays, batches, strict=True)
         filled = [np.full(rows.scores.shape, default) if x is None else x for x, rows in pairs]
         return np.concatenate(filled, axis=None)
 
     return ScoredRows(
-        np.concatenate([rows.scores for rows in waiting], axis=None),
-        joined([rows.is_positive for rows in waiting], False),
-        joined([rows.weights for rows in waiting], 1.0),
+        np.concatenate([rows.scores for rows in batches], axis=None),
+        joined([rows.is_positive for rows in batches], False),
+        joined([rows.weights for rows in batches], 1.0),
     )
 
 
@@ -253,14 +229,14 @@ def _unpack(packed: bytes, columns: int) -> ScoredRows:
     return ScoredRows(rows["score"], rows["is_positive"], weights if is_weighted else None)
 
 
-def _shape(tables: Sequence[Histogram]) -> tuple[int, int, int]:
-    return len(tables), FIELDS, max((table.size for table in tables), default=0)
+def _shape(histograms: Sequence[Histogram]) -> tuple[int, int, int]:
+    return len(histograms), FIELDS, max((histogram.size for histogram in histograms), default=0)
 
 
-def _padded(tables: Sequence[Histogram]) -> ndarray:
-    array = np.full(_shape(tables), np.nan)
-    for column, table in zip(array, tables, strict=True):
-        column[:, : table.size] = table.all_fields()
+def _padded(histograms: Sequence[Histogram]) -> ndarray:
+    array = np.full(_shape(histograms), np.nan)
+    for column, histogram in zip(array, histograms, strict=True):
+        column[:, : histogram.size] = histogram.all_fields()
     return array
 
 

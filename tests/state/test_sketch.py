@@ -15,10 +15,10 @@ from sklearn.metrics import average_precision_score, roc_auc_score, roc_curve
 from sklearn.naive_bayes import GaussianNB
 
 import streammetrics as sm
-from streammetrics._formulas.curves import Bins, roc_area, roc_error_bound
+from streammetrics._formulas.curves import Bins, average_precision, roc_area, roc_error_bound
 from streammetrics._formulas.quantiles import quantile
 from streammetrics._formulas.sketch import EMPTY_HISTOGRAM, with_rows
-from streammetrics._state.sketch import ScoredRows, Sketch
+from streammetrics._state.sketch import ScoredRows, Sketch, capacity
 from streammetrics._state.transaction import atomically
 
 MIB = 1 << 20
@@ -147,6 +147,46 @@ def test_close_on_two_million_rows_in_any_order(shape, rate, weighted, rng):
     truth = Truth(y, p, weights)
     for order, curves in in_every_order(y, p, weights, rng):
         truth.check(curves, order)
+
+
+def exact_curve(y, p):
+    """The ROC AUC and the precision at each positive from the top down, for scores without ties."""
+    negatives, positives = np.sort(p[~y]), np.sort(p[y])[::-1]
+    tp, fp = np.arange(1, len(positives) + 1), len(negatives) - negatives.searchsorted(positives)
+    return 1 - fp.mean() / len(negatives), tp / (tp + fp)
+
+
+@pytest.mark.parametrize("separation", [3.5, 4.7])
+def test_a_hundred_positives_in_twenty_million_rows(separation, rng):
+    y, p = np.zeros(20_000_000, bool), rng.standard_normal(20_000_000)
+    y[rng.choice(len(y), 100, replace=False)] = True
+    p[y] += separation
+    roc, precisions = exact_curve(y, p)
+    metric = streamed(sm.AUC(), y, p, size=100_000)
+    assert abs(metric.result() - roc) < 1e-5
+    (histogram,) = metric.histogram.tables()
+    assert abs(average_precision(Bins.of_table(histogram)) - precisions.mean()) < 1e-4
+    points = metric.points()
+    for found in range(1, 101):
+        best = points.precision[points.recall > (found - 0.5) / 100].max()
+        assert abs(best - precisions[found - 1 :].max()) < 1e-3
+
+
+@pytest.mark.parametrize("separation", [2, 3, 4])
+@pytest.mark.parametrize("size", [500, 5000])
+def test_classes_with_fifty_positives_in_the_smallest_sketch(separation, size, rng):
+    """Each column is like one of 1,000 classes on 50,000 rows, but 40 of them stand for all."""
+    errors = []
+    for _ in range(40):
+        y = rng.random(50_000) < 0.001
+        p, histogram = rng.normal(separation * y), EMPTY_HISTOGRAM
+        for labels, scores in zip(y.reshape(-1, size), p.reshape(-1, size), strict=True):
+            histogram = with_rows([histogram], scores, labels, None, capacity(1000))
+        bins, (roc, precisions) = Bins.of_table(histogram), exact_curve(y, p)
+        found = roc_area(bins, "interpolation"), average_precision(bins)
+        errors.append(np.subtract(found, (roc, precisions.mean())))
+    assert abs(np.mean(errors, axis=0)).max() < 1e-4
+    assert np.abs(errors).max() < 1e-3
 
 
 def test_a_calibrated_naive_bayes_model(rng):
@@ -326,15 +366,17 @@ def test_quantiles_are_numpys_with_weights_as_repeats(rows, size, rng):
     repeats[0] = 1
     q = (np.arange(101) / 100).tolist()
     for weights, repeated in ((None, values), (repeats * 1.0, values.repeat(repeats))):
-        (table,) = sketch_of(values, weights, size).tables()
-        assert_close(quantile(table, q), np.quantile(repeated, q, method="averaged_inverted_cdf"))
-        assert_close(quantile(table, 0.5), np.median(repeated))
+        (histogram,) = sketch_of(values, weights, size).tables()
+        assert_close(
+            quantile(histogram, q), np.quantile(repeated, q, method="averaged_inverted_cdf")
+        )
+        assert_close(quantile(histogram, 0.5), np.median(repeated))
 
 
 def test_a_median_does_not_depend_on_the_scale_of_the_weights():
     for rows in (6, 10, 1000, 100_000):
-        (table,) = sketch_of(np.arange(float(rows)), np.full(rows, 0.1)).tables()
-        assert quantile(table, 0.5) == (rows - 1) / 2
+        (histogram,) = sketch_of(np.arange(float(rows)), np.full(rows, 0.1)).tables()
+        assert quantile(histogram, 0.5) == (rows - 1) / 2
 
 
 def test_no_weight_has_no_quantile():
@@ -353,19 +395,19 @@ def test_quantiles_of_two_million_values_are_close_in_rank(shape, rng):
 
 
 @pytest.mark.parametrize("seed", range(30))
-def test_a_small_table_keeps_its_weight_order_and_bound(seed):
+def test_a_small_histogram_keeps_its_weight_order_and_bound(seed):
     rng = np.random.default_rng(seed)
     y = rng.random(6000) < rng.choice([0.02, 0.5])
     p = rng.normal(y).round(rng.choice([1, 2, 9])).astype(rng.choice(["float32", "float64"]))
     p[rng.random(len(p)) < 0.2] = rng.choice([p[0], np.inf, -np.inf, np.finfo(p.dtype).max])
     weights = rng.integers(4, size=len(y)) ** 3.0 if seed % 2 else None
-    table, capacity = EMPTY_HISTOGRAM, rng.choice([16, 100, 2000])
+    histogram, most = EMPTY_HISTOGRAM, rng.choice([16, 100, 2000])
     for part in np.split(np.arange(len(y)), np.sort(rng.integers(len(y), size=8))):
         some = None if weights is None else weights[part]
-        table = with_rows([table], p[part], y[part], some, capacity)
-        assert table.size <= capacity
-        assert (table.scores[:-1] < table.scores[1:]).all()
-    assert_close(table.weights.sum(axis=1), np.bincount(y, weights))
-    bins, ranks = Bins.of_table(table), np.unique(p, return_inverse=True)[1]
+        histogram = with_rows([histogram], p[part], y[part], some, most)
+        assert histogram.size <= most
+        assert (histogram.scores[:-1] < histogram.scores[1:]).all()
+    assert_close(histogram.weights.sum(axis=1), np.bincount(y, weights))
+    bins, ranks = Bins.of_table(histogram), np.unique(p, return_inverse=True)[1]
     error = abs(roc_area(bins, "interpolation") - roc_auc_score(y, ranks, sample_weight=weights))
     assert error <= roc_error_bound(bins, "interpolation") + 1e-12
