@@ -8,12 +8,13 @@ from numpy import ndarray
 
 from streammetrics._backends import Array, Backend
 from streammetrics._formulas.moments import Moments
-from streammetrics._inputs.schema import Schema, require_same_width
+from streammetrics._inputs.schema import CHOICES, COLUMNS, Schema, require_same_width
+from streammetrics._state.storage import MOST_ENTRIES, decode_array
 from streammetrics._state.variable import Variable
 
 
 class PerOutput(Variable):
-    """A sum for each output. The first batch tells how many there are, and a number is one."""
+    """A sum for each output. The first batch tells how many there are; a scalar is one output."""
 
     def __init__(self, name: str, outputs: int | None = None) -> None:
         super().__init__(name, (outputs,))
@@ -28,6 +29,11 @@ class PerOutput(Variable):
     def _combine(self, mine: Any, theirs: Any) -> Any:
         return mine + theirs
 
+    def load(self, dumped: Any) -> None:
+        if 0 in dumped["shape"]:
+            raise ValueError(f"{self.name!r} has no outputs")
+        super().load(dumped)
+
 
 class Largest(NamedTuple):
     """The statistic of an `Extreme`. For a minimum it is that of the negated values."""
@@ -36,7 +42,7 @@ class Largest(NamedTuple):
 
 
 class Extreme(Variable):
-    """A NaN carries through."""
+    """The maximum (`sign` 1) or minimum (`sign` -1) so far. After a NaN it stays NaN."""
 
     def __init__(self, name: str, sign: int) -> None:
         super().__init__(name, (), -sign * math.inf, aggregation="max" if sign > 0 else "min")
@@ -124,6 +130,15 @@ class StatusVariable(Variable):
         *schema, has_data = map(int, np.broadcast_to(value, 5))
         self.set(Status(Schema(*schema), bool(has_data)))
         return self
+
+    def load(self, dumped: Any) -> None:
+        numbers = decode_array(dumped).tolist()
+        largest = *Schema(COLUMNS, MOST_ENTRIES, True, len(CHOICES)), True
+        if not all(
+            0 <= x <= most and x == int(x) for x, most in zip(numbers, largest, strict=True)
+        ):
+            raise ValueError(f"its {self.name!r} is {numbers}")
+        super().load(dumped)
 
     def reset(self) -> None:
         choice = self.raw.schema.choice

@@ -5,8 +5,9 @@ not depend on the data: the whole state is one string.
 """
 
 import json
+import math
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,12 +16,15 @@ from streammetrics._inputs.errors import InputError
 from streammetrics._inputs.schema import CHOICES, ELEMENTS, ROWS, Schema
 from streammetrics._state.sketch import migrate_format_1
 from streammetrics._state.storage import decode_array, encode_array
+from streammetrics._state.table import Table
+from streammetrics._state.variable import Variable, require_within_limit
 
 FORMAT_VERSION = 2
 EVERY_WORKER = "all"
 
 
 def sealed(contents: Mapping[str, Any]) -> str:
+    """JSON, after eight hexadecimal digits of its checksum."""
     text = json.dumps(contents, separators=(",", ":"), allow_nan=False)
     return f"{zlib.crc32(text.encode()):08x}{text}"
 
@@ -43,6 +47,27 @@ def opened(state: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
     return worker, json.loads(text[8:])
 
 
+def require_consistent(accumulators: Sequence[Variable], schema: Schema) -> None:
+    """Check that the loaded parts of a built-in metric agree on the number of columns.
+
+    Each part has checked itself. But a result pads the tables to the schema's width, and a table
+    may declare any length, so a few damaged bytes could otherwise ask for gigabytes.
+    """
+    longest, bytes_per_column = schema.width, 0
+    for variable in accumulators:
+        declared, is_table = variable.declared_shape, isinstance(variable, Table)
+        columns = variable.shape[declared.index(None)] if None in declared else 0
+        # A table may be shorter than the width, and other parts may pool all columns into one.
+        fits = columns <= schema.width if is_table else columns in (0, 1, schema.width)
+        if schema.width and not fits:
+            raise ValueError(f"{variable.name!r} has {columns} columns, and not {schema.width}")
+        if is_table and (None in declared or len(declared) == 1):
+            longest = max(longest, columns)
+            bytes_per_column += 8 * math.prod(variable.shape[1:])
+    fix = "Pass what state_dict() returned."
+    require_within_limit(longest * bytes_per_column, f"{longest} columns", fix)
+
+
 def _marked(node: Any) -> Any:
     """Each metric in a state of format 1, marked for `upgraded` to find when it is loaded."""
     if isinstance(node, list):
@@ -56,8 +81,8 @@ def _marked(node: Any) -> Any:
 def upgraded(variables: list[list[Any]], names: list[str], has_sketch: bool) -> list[list[Any]]:
     """A built-in metric's variables of format 1, as those called `names` today.
 
-    Format 1 had no reading, kept a width beside per-class counts, held the metric that a string
-    had chosen as a part of its own, and bucketed a curve's scores by their bits.
+    Format 1 had no schema (the variable "reading"). It kept a width beside per-class counts, held
+    the metric that a string had chosen as a part of its own, and put a curve's scores in buckets.
     """
     own = names[: names.index("reading")]
     old, schema = dict(variables[: len(own)]), Schema()
@@ -71,7 +96,7 @@ def upgraded(variables: list[list[Any]], names: list[str], has_sketch: bool) -> 
         schema, variables = Schema(choice=CHOICES.index(chosen[0]) + 1 if chosen else 0), []
     others = variables[len(own) :]
     if others and others[0][0] == "width":
-        width = int(decode_array(others.pop(0)[1]))
+        width = decode_array(others.pop(0)[1]).item()
         # A subclass's unnamed variables are numbered by position, which the width took one of.
         others = [
             [today if name == f"variable_{index}" else name, stored]
@@ -79,11 +104,8 @@ def upgraded(variables: list[list[Any]], names: list[str], has_sketch: bool) -> 
                 zip(others, names[len(own) + 1 :], strict=False), len(own) + 1
             )
         ]
-        has_ids = (
-            not width
-            and decode_array(old["true_positives"]).any()
-            | decode_array(old["false_positives"]).any()
-        )
+        predicted = (decode_array(old[name]) for name in ("true_positives", "false_positives"))
+        has_ids = not width and any(counts.any() for counts in predicted)
         schema = Schema(ELEMENTS if has_ids else 0, width)
     arrays = {name: decode_array(stored) for name, stored in old.items()}
     if has_sketch:
@@ -102,7 +124,8 @@ def upgraded(variables: list[list[Any]], names: list[str], has_sketch: bool) -> 
 def as_far_as_stored(config: Any, stored: Any, is_member: bool = False) -> Any:
     """Today's configuration, as format 1 would have had it.
 
-    That lacks newer arguments, and a string in a collection took none from the other members.
+    Format 1 lacks the newer arguments. Also, a member of a collection that was given as a string
+    did not yet take `ignore_class` and `axis` from the other members.
     """
     if isinstance(config, list) and isinstance(stored, list) and len(config) == len(stored):
         return [as_far_as_stored(a, b, is_member) for a, b in zip(config, stored, strict=True)]

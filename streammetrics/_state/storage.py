@@ -1,11 +1,15 @@
 """Arrays as built-in types, for checkpoints."""
 
 import base64
+import math
 import zlib
 from typing import Any
 
 import numpy as np
 from numpy import ndarray
+
+MOST_ENTRIES = 1 << 27
+"""As many float64 numbers as fill the 1 GiB that a state may take."""
 
 
 def _stored_type(name: str) -> np.dtype[Any]:
@@ -27,11 +31,21 @@ def encode_array(array: ndarray) -> dict[str, Any]:
     }
 
 
+def decode_shape(stored: Any) -> tuple[int, ...]:
+    """A shape that a state can have. Even with an empty axis, the others may not be huge."""
+    are_lengths = all(type(length) is int and length >= 0 for length in stored)
+    if not are_lengths or math.prod(length or 1 for length in stored) > MOST_ENTRIES:
+        raise ValueError(f"an array has shape {stored!r:.80}")
+    return tuple(stored)
+
+
 def decode_array(stored: dict[str, Any]) -> ndarray:
     data = base64.b64decode(stored["base64"], validate=True)
     if zlib.crc32(data) != stored["crc32"]:
         raise ValueError("an array fails its checksum")
-    array = np.frombuffer(data, _stored_type(stored["dtype"])).reshape(stored["shape"])
+    entries = np.frombuffer(data, _stored_type(stored["dtype"]))
+    # An array that has entries cannot claim a larger shape than they fill.
+    array = entries.reshape(stored["shape"] if entries.size else decode_shape(stored["shape"]))
     if list(array.shape) != list(stored["shape"]):
         raise ValueError(f"an array has shape {stored['shape']}")
     return array.astype(stored["dtype"])

@@ -10,12 +10,14 @@ from numpy import ndarray
 
 from streammetrics._backends import Shape
 from streammetrics._backends.base import Cells
-from streammetrics._state.storage import decode_array, encode_array
+from streammetrics._state.storage import decode_array, decode_shape, encode_array
 from streammetrics._state.transaction import current_transaction
 from streammetrics._state.variable import Variable
 
 _MOST_LISTED_CELLS = 1 << 14
+"""With more entries than this, a table is kept as an array."""
 _MOST_UNDO_CELLS = 1 << 19
+"""A transaction that changes more cells than this copies the table instead of noting each one."""
 
 
 class _Listed(NamedTuple):
@@ -27,9 +29,10 @@ class _Listed(NamedTuple):
 
 
 class Table(Variable):
-    """A wrapper keeps many, so one that is nearly empty takes little memory.
+    """An array of sums, such as a confusion matrix.
 
-    A first axis of length None grows with what is added.
+    While it is nearly empty it keeps only a list of its entries, since a wrapper may hold many
+    tables. A first axis of length None grows with what is added.
     """
 
     @property
@@ -44,7 +47,7 @@ class Table(Variable):
         return np.asarray(np.bincount(places, amounts, math.prod(shape)), float).reshape(shape)
 
     def add(self, amount: ndarray | Cells | float) -> None:
-        """A whole table, flat or not, or cells, which go in place and so cost by their number."""
+        """Add a whole table, flat or not, or some cells, in time that depends on their number."""
         if isinstance(amount, Cells):
             self._add_cells(*amount)
             return
@@ -115,7 +118,10 @@ class Table(Variable):
     def load(self, dumped: Any) -> None:
         if "cells" not in dumped:
             return super().load(dumped)
-        shape, (places, amounts) = tuple(dumped["shape"]), map(decode_array, dumped["cells"])
+        shape, (places, amounts) = decode_shape(dumped["shape"]), map(decode_array, dumped["cells"])
+        is_list = places.shape == amounts.shape == (places.size,)
+        if not (is_list and places.dtype == np.int64 and amounts.dtype == np.float64):
+            raise ValueError(f"{self.name!r} must have a list of cells, and a number for each")
         if not self._fits(shape) or ((places < 0) | (places >= math.prod(shape))).any():
             raise ValueError(f"{self.name!r} has cells outside its shape {shape}")
         self.reset()
