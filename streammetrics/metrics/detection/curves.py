@@ -95,8 +95,8 @@ def _ranking(outcomes: Outcomes, image_ids: ndarray | None) -> ndarray:
     counts = outcomes.detection_counts[images]
     rows: ndarray = (outcomes.detection_counts.cumsum()[images] - counts.cumsum()).repeat(counts)
     rows += np.arange(len(rows))
-    rows = rows[best_first(outcomes.labels[rows], outcomes.scores[rows])]
-    return rows
+    order: ndarray = rows[best_first(outcomes.labels[rows], outcomes.scores[rows])]
+    return order
 
 
 def _points_gained(truths: ndarray) -> ndarray:

@@ -81,6 +81,15 @@ def test_an_epoch_in_which_no_image_counts_is_an_error(batch):
         sm.MetricCollection([sm.BoxCOCOMetrics("xywh")]).evaluate([batch])
 
 
+def test_wrappers_split_padded_arrays_by_image():
+    truths = padded(TRUTHS) | {"image_id": [truth["image_id"] for truth in WITH_IDS]}
+    interval = sm.WithInterval(sm.BoxCOCOMetrics("xywh"))(truths, padded(PREDICTIONS))
+    assert_same(interval.value, pycocotools(WITH_IDS, PREDICTIONS)[0])
+    assert 0 <= interval.low["MaP"] < interval.value["MaP"] < interval.high["MaP"] <= 1
+    slices = sm.Sliced(sm.BoxCOCOMetrics("xywh"))(truths, padded(PREDICTIONS), groups=[0, 1] * 4)
+    assert_same(slices[1], pycocotools(WITH_IDS[1::2], PREDICTIONS[1::2])[0])
+
+
 def test_its_name_direction_and_range():
     metric = sm.BoxCOCOMetrics("xywh")
     assert (metric.name, metric.direction) == ("box_coco_metrics", "max")
