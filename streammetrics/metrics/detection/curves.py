@@ -106,7 +106,8 @@ def _points_gained(truths: ndarray) -> ndarray:
     """
     hits = np.arange(1, truths.sum() + 1) - (truths.cumsum() - truths).repeat(truths)
     reached = _RECALL_POINTS.searchsorted(hits / truths.repeat(truths), "right")
-    return np.where(hits == 1, reached, np.diff(reached, prepend=0))
+    gained: ndarray = np.where(hits == 1, reached, np.diff(reached, prepend=0))
+    return gained
 
 
 def _best_from_here_on(precisions: ndarray, class_of: ndarray) -> ndarray:
