@@ -266,10 +266,10 @@ class TestMembersShareOnlyTheChecksThatTheyHaveInCommon:
             collection.update_state([0, 1], [0.2, np.nan])
 
     @pytest.mark.parametrize("order", [1, -1])
-    def test_one_that_takes_fractions_does_not_excuse_one_that_needs_ids(self, order):
-        members = [sm.Precision(), sm.Recall(average="macro", num_classes=3)]
-        with pytest.raises(ValueError, match=r"^Recall .*whole class ids"):
-            sm.MetricCollection(members[::order]).update_state([0, 1], [0.0, 0.5])
+    def test_one_that_takes_soft_labels_does_not_excuse_one_that_refuses_them(self, order):
+        members = [sm.CohenKappa(2), sm.Recall(0.5, average="macro")]
+        with pytest.raises(ValueError, match=r"^Recall .*only 0 and 1"):
+            sm.MetricCollection(members[::order]).update_state([[0.9, 0.1]], [[0.7, 0.3]])
 
     @pytest.mark.parametrize(
         "looser", [{"whole": False}, {"allows_nan": True}, {"low": -1}, {"high": 2}], ids=str
