@@ -113,10 +113,11 @@ def list_of(check: Check, may_be_empty: bool = False) -> Check:
     return _where(f"a non-empty list, each item {check.expected}", convert, len)
 
 
-def one_or_list(check: Check) -> Check:
+def one_or_list(check: Check, many: Check | None = None) -> Check:
+    """`many` converts a list, if not each item on its own."""
     return Check(
         f"{check.expected}, or a non-empty list of them",
-        lambda value: (list_of(check) if _is_many(value) else check).convert(value),
+        lambda value: ((many or list_of(check)) if _is_many(value) else check).convert(value),
     )
 
 
@@ -137,14 +138,47 @@ def _zero_division(value: Any) -> float:
     return {0: 0.0, 1: 1.0}[value]
 
 
-def _class_weight(value: Any) -> list[float] | dict[int, float]:
-    if not isinstance(value, Mapping):
-        return list_of(NOT_NEGATIVE).convert(value)  # type: ignore[no-any-return]
-    # JSON turns the keys into text.
-    return {
-        integer_from(0).convert(int(key) if isinstance(key, str) else key): NOT_NEGATIVE.convert(x)
-        for key, x in value.items()
-    }
+def _by_class_id(value: Any, check: Check) -> dict[int, Any]:
+    """From a dict, or from a pandas Series, whose index names the classes in any order."""
+    # JSON turns the keys into text, and `value_counts()` of binary labels may give bools.
+    ids = [int(key) if isinstance(key, str | bool | np.bool_) else key for key, _ in value.items()]
+    entries = [check.convert(x) for _, x in value.items()]
+    found = dict(zip(map(integer_from(0).convert, ids), entries, strict=True))
+    if len(found) != len(ids):
+        raise ValueError
+    return found
+
+
+def _class_weight(value: Any) -> Any:
+    if hasattr(value, "items"):
+        return _by_class_id(value, NOT_NEGATIVE)
+    return list_of(NOT_NEGATIVE).convert(value)
+
+
+def per_class(check: Check, may_be_named: bool = False) -> Check:
+    """A list with an entry for each class or label. A dict or Series is ordered by its ids.
+
+    With `may_be_named`, a Series whose index is text, such as the column names of multi-label data,
+    keeps its order.
+    """
+
+    def convert(value: Any) -> Any:
+        if hasattr(value, "items") and not (may_be_named and _has_text_index(value)):
+            by_id = _by_class_id(value, check)
+            value = [by_id[label] for label in range(len(by_id))]
+        return list_of(check).convert(value)
+
+    return Check(f"{list_of(check).expected}, or a dict or Series of them by class id", convert)
+
+
+def _has_text_index(value: Any) -> bool:
+    return hasattr(value, "index") and all(isinstance(key, str) for key in value.index)
+
+
+def _pos_weight(value: Any) -> Any:
+    found = one_or_list(NOT_NEGATIVE, per_class(NOT_NEGATIVE, may_be_named=True)).convert(value)
+    # PyTorch's users write the weight of a single label as a list of one.
+    return found[0] if isinstance(found, list) and len(found) == 1 else found
 
 
 INTEGER = Check("an integer", _integer)
@@ -155,6 +189,7 @@ FRACTION = _where("a number in [0, 1]", _number, lambda value: 0 <= value <= 1)
 OPEN_FRACTION = _where("a number between 0 and 1", _number, lambda value: 0 < value < 1)
 POSITIVE = _where("a number above 0", _number, lambda value: value > 0)
 NOT_NEGATIVE = _where("a number of at least 0", _number, lambda value: value >= 0)
+CLASS_BALANCE = one_or_list(NUMBER, per_class(NUMBER))
 REDUCTIONS = ("sum_over_batch_size", "sum", "mean", "mean_with_sample_weight", "none", None)
 
 CHECKS = {
@@ -170,7 +205,9 @@ CHECKS = {
         list_of(Check("", str)).convert,
         lambda names: len(set(names)) == len(names),
     ),
-    "class_weight": Check("a list of weights, or a dict of them by class id", _class_weight),
+    "class_weight": Check(
+        "a list of weights, or a dict or Series of them by class id", _class_weight
+    ),
     "confidence": OPEN_FRACTION,
     "curve": one_of("ROC", "PR", "PRGAIN"),
     "delta": POSITIVE,
@@ -181,7 +218,7 @@ CHECKS = {
     "ignore_class": optional(one_or_list(Check("a class id or name", _label))),
     "k": integer_from(1),
     "label_smoothing": FRACTION,
-    "label_weights": list_of(NOT_NEGATIVE),
+    "label_weights": per_class(NOT_NEGATIVE, may_be_named=True),
     "margin": NUMBER,
     "multi_label": FLAG,
     "multioutput": one_of("uniform_average", "raw_values"),
@@ -193,8 +230,9 @@ CHECKS = {
     "num_regressors": integer_from(0),
     "num_thresholds": integer_from(1),
     "per_image": FLAG,
+    "pos_weight": optional(Check("a number of at least 0, or a list of them", _pos_weight)),
     "q": OPEN_FRACTION,
-    "quantile": FRACTION,
+    "quantile": one_or_list(FRACTION),
     "reduction": one_of(*REDUCTIONS, auto="sum_over_batch_size"),
     "remove_diagonal": FLAG,
     "sparse_y_pred": FLAG,
@@ -206,7 +244,7 @@ CHECKS = {
     "top_k": integer_from(1),
     "zero_division": Check("0, 1 or NaN", _zero_division),
 }
-_OF_FUNCTIONS = CHECKS | {"alpha": one_or_list(NUMBER), "axis": optional(one_or_list(INTEGER))}
+_OF_FUNCTIONS = CHECKS | {"alpha": CLASS_BALANCE, "axis": optional(one_or_list(INTEGER))}
 
 
 def checked(options: Mapping[str, Any]) -> dict[str, Any]:

@@ -3,11 +3,20 @@
 import math
 
 from streammetrics._backends import Array, Backend
-from streammetrics._formulas.formula import ALMOST_ONE, EPSILON, formula
-from streammetrics._inputs.errors import twins
+from streammetrics._formulas.formula import (
+    ALMOST_ONE,
+    EPSILON,
+    Settings,
+    formula,
+    require_entry_per_column,
+)
+from streammetrics._inputs.errors import InputError, twins
+from streammetrics._inputs.layout import Layout
 from streammetrics._inputs.rules import NOISY_LABELS, NOT_NEGATIVE, ONE_CLASS, PROBABILITIES_OR_NAN
+from streammetrics._inputs.spec import BatchSpec
 
-Alpha = float | tuple[float, ...]
+PerColumn = float | tuple[float, ...]
+"""An option that is one number for all classes or labels, or has an entry for each."""
 
 _LOG_BOUNDS = math.log(EPSILON), math.log(ALMOST_ONE)
 # Keeps a logarithm, and the gradient of a root, finite at 0.
@@ -19,11 +28,37 @@ def _smoothed(y: Array, smoothing: float, classes: float) -> Array:
     return y * (1 - smoothing) + smoothing / classes if smoothing else y
 
 
-def _binary_terms(xp: Backend, y: Array, p: Array, from_logits: bool) -> Array:
-    if from_logits:
+def _entries(xp: Backend, option: PerColumn, ids: Array, like: Array) -> Array:
+    return xp.take(option, ids, like.dtype) if isinstance(option, tuple) else option
+
+
+def _with_label_columns(layout: Layout, settings: Settings, spec: BatchSpec) -> Layout:
+    """A `pos_weight` for each label needs whole rows, though each entry still counts on its own."""
+    if not isinstance(settings["pos_weight"], list):
+        return layout
+    if spec.y.shape != spec.p.shape:
+        problem = "y_true and y_pred must have the same shape"
+        raise InputError(f"{problem}; received {spec.y.shape} and {spec.p.shape}")
+    require_entry_per_column("pos_weight", settings, spec.p.shape, layout.axis)
+    if any(0 <= label < len(settings["pos_weight"]) for label in layout.ignored):
+        problem = "beside a list as pos_weight, ignore_class must not be the number of a column"
+        raise InputError(f"{problem}; received {settings['ignore_class']}", "Mark padding with -1.")
+    return layout._replace(true_rows=True, pred_rows=True, by_entry=True)
+
+
+def _binary_terms(
+    xp: Backend, y: Array, p: Array, from_logits: bool, pos_weight: PerColumn | None
+) -> Array:
+    if from_logits and pos_weight is None:
         return xp.logistic_loss(y, p)
+    if isinstance(pos_weight, tuple):
+        pos_weight = xp.take(pos_weight, xp.columns(p), p.dtype)
+    positives = y if pos_weight is None else y * pos_weight
+    if from_logits:
+        if_positive, if_negative = (xp.logistic_loss(xp.zeros_like(p), x) for x in (-p, p))
+        return xp.times(positives, if_positive) + xp.times(1 - y, if_negative)
     p = xp.clip(p, EPSILON, ALMOST_ONE)
-    return (y - 1) * xp.log1p(-p) - y * xp.log(p)
+    return (y - 1) * xp.log1p(-p) - positives * xp.log(p)
 
 
 @formula(
@@ -34,11 +69,17 @@ def _binary_terms(xp: Backend, y: Array, p: Array, from_logits: bool) -> Array:
     advice={
         "rows": "For class ids beside rows of scores, use SparseCategoricalCrossentropy.",
     },
+    layout_for=_with_label_columns,
 )
 def binary_crossentropy(
-    xp: Backend, y: Array, p: Array, from_logits: bool = False, label_smoothing: float = 0.0
+    xp: Backend,
+    y: Array,
+    p: Array,
+    from_logits: bool = False,
+    label_smoothing: float = 0.0,
+    pos_weight: PerColumn | None = None,
 ) -> Array:
-    return _binary_terms(xp, _smoothed(y, label_smoothing, 2), p, from_logits)
+    return _binary_terms(xp, _smoothed(y, label_smoothing, 2), p, from_logits, pos_weight)
 
 
 @formula(
@@ -47,6 +88,7 @@ def binary_crossentropy(
     scores=PROBABILITIES_OR_NAN,
     types="small labels",
     advice=binary_crossentropy.advice,
+    layout_for=_with_label_columns,
 )
 def binary_focal_crossentropy(
     xp: Backend,
@@ -57,13 +99,15 @@ def binary_focal_crossentropy(
     gamma: float = 2.0,
     from_logits: bool = False,
     label_smoothing: float = 0.0,
+    pos_weight: PerColumn | None = None,
 ) -> Array:
     y = _smoothed(y, label_smoothing, 2)
     if from_logits:
         yes, no = (xp.exp(-xp.logistic_loss(xp.zeros_like(p), x)) for x in (-p, p))
     else:
         yes, no = p, 1 - p
-    terms = xp.clip(y * no + (1 - y) * yes, _TINY) ** gamma * _binary_terms(xp, y, p, from_logits)
+    focus = xp.clip(y * no + (1 - y) * yes, _TINY) ** gamma
+    terms = focus * _binary_terms(xp, y, p, from_logits, pos_weight)
     return terms * (y * alpha + (1 - y) * (1 - alpha)) if apply_class_balancing else terms
 
 
@@ -89,7 +133,7 @@ def _sparse_cross_entropy(xp: Backend, ids: Array, p: Array, from_logits: bool) 
 @formula(
     "class rows",
     labels=(ONE_CLASS,),
-    scores=NOT_NEGATIVE,
+    scores=PROBABILITIES_OR_NAN,
     types="small labels",
     advice=twins(sparse="SparseCategoricalCrossentropy", binary="BinaryCrossentropy"),
 )
@@ -103,7 +147,7 @@ def categorical_crossentropy(
 
 @formula(
     "class ids",
-    scores=NOT_NEGATIVE,
+    scores=PROBABILITIES_OR_NAN,
     advice=twins(dense="CategoricalCrossentropy", binary="BinaryCrossentropy"),
 )
 def sparse_categorical_crossentropy(
@@ -121,14 +165,10 @@ def _focal(xp: Backend, log_probability: Array, gamma: float) -> Array:
     return xp.clip(-xp.expm1(log_probability), _TINY) ** gamma * -log_probability
 
 
-def _balance(xp: Backend, alpha: Alpha, ids: Array, like: Array) -> Array:
-    return xp.take(alpha, ids, like.dtype) if isinstance(alpha, tuple) else alpha
-
-
 @formula(
     "class rows",
     labels=(ONE_CLASS,),
-    scores=NOT_NEGATIVE,
+    scores=PROBABILITIES_OR_NAN,
     types="small labels",
     advice=twins(sparse="SparseCategoricalFocalCrossentropy", binary="BinaryFocalCrossentropy"),
 )
@@ -136,29 +176,29 @@ def categorical_focal_crossentropy(
     xp: Backend,
     y: Array,
     p: Array,
-    alpha: Alpha = 0.25,
+    alpha: PerColumn = 0.25,
     gamma: float = 2.0,
     from_logits: bool = False,
     label_smoothing: float = 0.0,
 ) -> Array:
-    weights = _smoothed(y, label_smoothing, xp.width(p)) * _balance(xp, alpha, xp.columns(p), p)
+    weights = _smoothed(y, label_smoothing, xp.width(p)) * _entries(xp, alpha, xp.columns(p), p)
     return xp.row_sum(xp.times(weights, _focal(xp, _log_probabilities(xp, p, from_logits), gamma)))
 
 
 @formula(
     "class ids",
-    scores=NOT_NEGATIVE,
+    scores=PROBABILITIES_OR_NAN,
     advice=twins(dense="CategoricalFocalCrossentropy", binary="BinaryFocalCrossentropy"),
 )
 def sparse_categorical_focal_crossentropy(
     xp: Backend,
     ids: Array,
     p: Array,
-    alpha: Alpha = 0.25,
+    alpha: PerColumn = 0.25,
     gamma: float = 2.0,
     from_logits: bool = False,
 ) -> Array:
-    return _balance(xp, alpha, ids, p) * _focal(
+    return _entries(xp, alpha, ids, p) * _focal(
         xp, -_sparse_cross_entropy(xp, ids, p, from_logits), gamma
     )
 

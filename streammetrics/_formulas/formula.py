@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 import attrs
 
-from streammetrics._backends import Array, Backend
+from streammetrics._backends import Array, Backend, Shape
 from streammetrics._inputs.errors import NO_ADVICE, Advice, InputError
 from streammetrics._inputs.layout import WHOLE_ITEMS, Layout, labelled
 from streammetrics._inputs.rules import Rule, class_ids
@@ -20,6 +20,7 @@ Function = Callable[..., Array]
 Settings = Mapping[str, Any]
 """Checked options by name: the fields of a metric or loss, or the arguments of a function."""
 BatchRules = Callable[[Settings, BatchSpec], Sequence[Rule]]
+LayoutFor = Callable[[Layout, Settings, BatchSpec], Layout]
 
 _LAYOUTS = {
     "elements": Layout(),
@@ -44,6 +45,7 @@ class Formula:
     types: str
     advice: Advice
     batch_rules: BatchRules | None
+    layout_for: LayoutFor | None
 
     def __call__(self, *args: Any, **options: Any) -> Array:
         return self.compute(*args, **options)
@@ -63,6 +65,8 @@ class Formula:
             rules.append(scores)
         if self.samples == "labels" and layout.names:
             rules += [class_ids(len(layout.names), argument) for argument in ("y_true", "y_pred")]
+        if self.layout_for is not None and not spec.y.shape == spec.p.shape == (0,):
+            layout = self.layout_for(layout, given, spec)
         if spec.is_empty:
             return BoundFormula(self, options, layout, (), ())
         if self.batch_rules is not None:
@@ -77,12 +81,21 @@ class Formula:
         return BoundFormula(self, options, layout, tuple(rules), class_weight)
 
 
+def require_entry_per_column(option: str, settings: Settings, shape: Shape, axis: int) -> None:
+    """For an option that is a list, beside predictions of that shape."""
+    if (entries := len(settings[option])) != length_of(shape, axis):
+        raise InputError(
+            f"{option} must have one entry for each column of y_pred, along axis {axis}; "
+            f"received {entries} beside shape {shape}"
+        )
+
+
 def _hashable(value: Any) -> Any:
     return tuple(value) if isinstance(value, list) else value
 
 
 def _class_weight(given: Any, classes: int) -> tuple[float, ...]:
-    """As in Keras' `alignment`, a class that a dict leaves out has weight 1."""
+    """As in Keras' `fit`, a class that a dict leaves out has weight 1."""
     if isinstance(given, dict) and max(given, default=0) < classes:
         return tuple(given.get(label, 1.0) for label in range(classes))
     if given is not None and (isinstance(given, dict) or len(given) != classes):
@@ -116,10 +129,10 @@ class BoundFormula(NamedTuple):
         """The weight of each sample's class."""
         if not self.class_weight:
             return None
-        if self.layout.true_rows:
-            y = xp.row_argmax(y)
-        elif not self.layout.pred_rows:
+        if self.formula.samples == "elements":
             y = xp.floats(y) > 0.5
+        elif self.layout.true_rows:
+            y = xp.row_argmax(y)
         return xp.take(self.class_weight, xp.ids(y, len(self.class_weight)), like.dtype)
 
 
@@ -137,6 +150,7 @@ def formula(
     types: Literal["common", "small labels", "float64", "any"] = "common",
     advice: Advice = NO_ADVICE,
     batch_rules: BatchRules | None = None,
+    layout_for: LayoutFor | None = None,
 ) -> Callable[[Function], Formula]:
     """Declare `compute(xp, y, p, **options)`, which gives one value per sample.
 
@@ -152,6 +166,7 @@ def formula(
             cancel, and `"any"` casts nothing.
         advice: Fixes for this formula's errors.
         batch_rules: Checks the shapes of a batch, and gives rules that depend on the options.
+        layout_for: Changes the layout that `samples` names, where options or shapes call for it.
     """
 
     def rule_for(settings: Settings) -> Rule | None:
@@ -162,7 +177,9 @@ def formula(
     def declare(compute: Function) -> Formula:
         options = list(inspect.signature(compute).parameters.values())[3:]
         defaults = {option.name: option.default for option in options}
-        found = Formula(compute, samples, defaults, labels, rule_for, types, advice, batch_rules)
+        found = Formula(
+            compute, samples, defaults, labels, rule_for, types, advice, batch_rules, layout_for
+        )
         FORMULAS[compute.__name__] = found
         return found
 

@@ -16,6 +16,17 @@ def dice(tp: Array, fp: Array, fn: Array) -> Array:
     return (fp + fn + EPSILON) / (2 * tp + fp + fn + EPSILON)
 
 
+def smoothed_dice(xp: Backend, tp: Array, fp: Array, fn: Array, smooth: float) -> Array:
+    """`1 - (2 tp + smooth) / (2 tp + fp + fn + smooth)`, written so that nothing cancels."""
+    return xp.ratio(fp + fn, 2 * tp + fp + fn + smooth)
+
+
+def softmax(xp: Backend, logits: Array) -> Array:
+    """Over the last axis of an array with any number of axes."""
+    shape = tuple(xp.length(logits, axis) for axis in range(logits.ndim))
+    return xp.reshape(xp.exp(xp.log_softmax(xp.flat(logits, True))), shape)
+
+
 def tversky(tp: Array, fp: Array, fn: Array, alpha: float, beta: float) -> Array:
     errors = alpha * fp + beta * fn + EPSILON
     return errors / (tp + errors)

@@ -33,12 +33,16 @@ class LossPlan:
         self.bound = bound = formula.bind(settings, spec)
         has_no_sample = spec.y.shape == spec.p.shape == (0,)  # An empty list fits every layout.
         self.layout = layout = Layout() if has_no_sample else bound.layout
+        if layout.by_entry:  # The formula needs whole rows, but its samples are still the elements.
+            self.layout = layout = layout._replace(true_rows=False, pred_rows=False, by_entry=False)
         self.alignment = layout.align(spec)
         self.sample_axes = len(self.alignment.positions)
         least_axes = 1 if reduces_vectors else 2
-        self.averages_last_axis = formula.averages_last_axis and self.sample_axes >= least_axes
+        has_elements = formula.averages_last_axis and not layout.pred_rows
+        self.averages_last_axis = has_elements and self.sample_axes >= least_axes
         axes = len(spec.p.shape)
-        self.has_classes_first = layout.axis in (0, -axes) if axes > 1 else layout.pred_rows
+        starts_with_classes = layout.axis in (0, -axes) if axes > 1 else bound.layout.pred_rows
+        self.fits_any_rows = not (starts_with_classes or 0 in self.alignment.p_view.added)
         # Beside weights, the gradient of a tensor needs the samples of weight 0 to be masked.
         needs_masks = layout.ignored or (batch.weights is not None and xp is not NUMPY)
         arrays = [x for x in (batch.y, batch.p, batch.weights) if x is not None]
@@ -83,19 +87,19 @@ class LossPlan:
     def _in_blocks(self, batch: Batch, finish: Callable[[Terms], T]) -> Iterator[T]:
         """NumPy goes block by block, which keeps its temporary arrays in the cache."""
         y, p, *masks = self.alignment.arrange(*batch)
-        shape = p.shape[: self.sample_axes]
+        layout, shape = self.bound.layout, p.shape[: self.sample_axes]
         masks = [x if x is None or x.shape == shape else np.broadcast_to(x, shape) for x in masks]
 
         def of_block(index: blocks.Index) -> T:
             flat = [
-                *self.layout.flat(NUMPY, y[index], p[index]),
-                *[x if x is None else NUMPY.flat(x[index], False) for x in masks],
+                *layout.flat(NUMPY, y[index], p[index]),
+                *[x if x is None else NUMPY.flat(x[index], layout.by_entry) for x in masks],
             ]
             return blocks.in_safe_precision(lambda *x: finish(self._masked(*x)), NUMPY, flat)
 
-        places: Sequence[blocks.Index] = [(...,)]
-        if not 0 < p.size <= _ONE_BLOCK:
-            places = blocks.on_host(self.alignment._replace(positions=shape), batch.spec)
+        places: Sequence[blocks.Index] = [(...,)] if p.size else []
+        if p.size > _ONE_BLOCK:
+            places = blocks.on_host(layout.align(batch.spec), batch.spec)
         try:
             yield from blocks.each_block(NUMPY, of_block, places)
         except BrokenRule as broken:
@@ -111,7 +115,7 @@ class LossPlan:
         try:
             if xp is not NUMPY:
                 return self._unmasked(xp, (y, p, batch, reduction))
-            arguments = *self.layout.flat(xp, y, p), batch, reduction
+            arguments = *self.bound.layout.flat(xp, y, p), batch, reduction
             return blocks.in_safe_precision(self._unmasked, xp, arguments)
         except BrokenRule:
             return None
@@ -169,7 +173,7 @@ def plan_for(
         if len(plans) >= _MOST_PLANS:
             plans.clear()
         plan = make(batch)
-        plans[(key, rows) if plan.has_classes_first else key] = plan
+        plans[key if plan.fits_any_rows else (key, rows)] = plan
     return plan
 
 

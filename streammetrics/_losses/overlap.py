@@ -4,11 +4,12 @@ from collections.abc import Callable, Sequence
 
 from streammetrics._backends import Array, Shape
 from streammetrics._backends.base import both
-from streammetrics._formulas.overlap import overlap
+from streammetrics._formulas.formula import Settings
+from streammetrics._formulas.overlap import overlap, smoothed_dice, softmax
 from streammetrics._inputs.convert import Masked, Padded
 from streammetrics._inputs.errors import InputError
-from streammetrics._inputs.layout import Arranged, Layout, product, weight_view
-from streammetrics._inputs.rules import PROBABILITIES_OR_NAN, SOFT_LABELS
+from streammetrics._inputs.layout import Arranged, Layout, labelled, product, weight_view
+from streammetrics._inputs.rules import PROBABILITIES_OR_NAN, SOFT_LABELS, class_ids
 from streammetrics._losses.batch import Batch
 from streammetrics._losses.masking import batch_terms, overwritten
 from streammetrics._losses.terms import Terms
@@ -57,6 +58,65 @@ def overlap_terms(
         x if x is None else xp.any(xp.spread(x, p), summed) for x in (is_unmasked, is_real)
     )
     return Terms(values, product(xp, of_result, is_unmasked), is_real)
+
+
+def sparse_dice_terms(batch: Batch, settings: Settings) -> Terms:
+    """Each item's mean over the classes. Weights act as in `overlap_terms`."""
+    xp, spec = batch.xp, batch.spec
+    if spec.is_empty:
+        return Terms(xp.reshape(batch.floats(batch.p, "y_pred"), (0,)))
+    layout = labelled(Layout(pred_rows=True), settings)
+    if len(spec.p.shape) < 3 or layout.axis in (0, -len(spec.p.shape)):
+        problem = (
+            "y_pred must have a first axis of items, an axis of classes, and at least one more"
+        )
+        raise InputError(
+            f"{problem}; received shape {spec.p.shape} with axis={layout.axis}",
+            "To score flat rows as one item, add a first axis to both arrays.",
+        )
+    alignment = layout.align(spec)
+    is_scored = _scored_classes(settings["target_class_ids"], layout.ignored, alignment.width)
+
+    def one_unless_nan(_: Array, p: Array) -> Array:
+        top = batch.floats(xp.row_max(xp.detached(p)), "y_pred")
+        return xp.where(xp.isnan(top), top, xp.zeros_like(top) + 1)
+
+    # Each position's share in the sums: 1 if it counts, 0 if not, and NaN if it is not valid.
+    rules = [
+        class_ids(alignment.width),
+        *([] if settings["from_logits"] else [PROBABILITIES_OR_NAN]),
+    ]
+    positions = batch_terms(batch, layout, one_unless_nan, rules)
+    shares, of_items, is_counted = positions.values, None, positions.is_counted
+    y, p, *_ = alignment.arrange(*batch)
+    y, p, within_item = xp.widened(y), batch.floats(p, "y_pred"), tuple(range(1, shares.ndim))
+    if positions.weights is not None or is_counted is not None:
+        is_kept = shares != 0
+        y, p = overwritten(xp, y, is_kept), overwritten(xp, p, is_kept)
+        of_items = xp.any(is_kept, within_item)
+    if spec.weights is not None and all(n == 1 for n in spec.weights.shape[1:]):
+        of_items = product(xp, _weights(batch, spec.p.shape[:1]), of_items)
+    elif spec.weights is not None:
+        shares = shares * xp.cast(positions.weights, shares.dtype)
+    if is_counted is not None:
+        is_counted = xp.any(xp.spread(is_counted, shares), within_item)
+    p = softmax(xp, p) if settings["from_logits"] else p
+    one_hot = xp.cast(xp.columns(p) == xp.ids(y, alignment.width)[..., None], p.dtype)
+    tp, fp, fn = overlap(xp, one_hot, p, shares[..., None], within_item)
+    by_class = smoothed_dice(xp, tp, fp, fn, settings["smooth"])
+    scored = xp.take(is_scored, xp.columns(by_class), p.dtype)
+    return Terms(xp.row_sum(by_class * scored) / sum(is_scored), of_items, is_counted)
+
+
+def _scored_classes(targets: list[int] | None, ignored: Sequence[int], classes: int) -> list[float]:
+    """1 for each class in the mean, and 0 for the others."""
+    chosen = [x for x in (range(classes) if targets is None else targets) if x not in ignored]
+    if not chosen or max(chosen) >= classes:
+        problem = (
+            f"target_class_ids must name some of y_pred's {classes} classes that are not ignored"
+        )
+        raise InputError(f"{problem}; received {targets}")
+    return [float(label in chosen) for label in range(classes)]
 
 
 def _arranged(batch: Batch) -> Arranged:

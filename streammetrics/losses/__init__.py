@@ -1,4 +1,4 @@
-"""Every name of `keras.losses`."""
+"""Every name of `keras.losses`, and a few losses that Keras lacks."""
 
 from streammetrics._config.serialization import register
 from streammetrics.losses.base import Loss
@@ -34,6 +34,7 @@ from streammetrics.losses.functions import (
     sparse_categorical_focal_crossentropy,
     squared_hinge,
 )
+from streammetrics.losses.image import SSIM
 from streammetrics.losses.lookup import deserialize, get, serialize
 from streammetrics.losses.margins import CategoricalHinge, Hinge, SquaredHinge
 from streammetrics.losses.regression import (
@@ -47,10 +48,21 @@ from streammetrics.losses.regression import (
     Pinball,
     Poisson,
 )
-from streammetrics.losses.structured import CTC, Circle, Dice, Tversky, circle, ctc, dice, tversky
+from streammetrics.losses.structured import (
+    CTC,
+    Circle,
+    Dice,
+    SparseCategoricalDice,
+    Tversky,
+    circle,
+    ctc,
+    dice,
+    tversky,
+)
 
 __all__ = [
     "CTC",
+    "SSIM",
     "BinaryCrossentropy",
     "BinaryFocalCrossentropy",
     "CategoricalCrossentropy",
@@ -72,6 +84,7 @@ __all__ = [
     "Pinball",
     "Poisson",
     "SparseCategoricalCrossentropy",
+    "SparseCategoricalDice",
     "SparseCategoricalFocalCrossentropy",
     "SquaredHinge",
     "Tversky",

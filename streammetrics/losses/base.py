@@ -1,13 +1,15 @@
 """`Loss`: weights and reductions around a function of labels and predictions."""
 
+import sys
+from types import FrameType
 from typing import Any, ClassVar
 
-from streammetrics._backends import Array, without_autograph
+from streammetrics._backends import NUMPY, Array, Backend, active_compiler, without_autograph
 from streammetrics._backends.base import both
 from streammetrics._config.fields import Configured, blamed
 from streammetrics._config.options import CHECKS, Reduction
 from streammetrics._formulas.formula import Formula
-from streammetrics._inputs.errors import Advice
+from streammetrics._inputs.errors import Advice, InputError
 from streammetrics._inputs.layout import product
 from streammetrics._losses.batch import Batch
 from streammetrics._losses.formulas import LossPlan, plan_for
@@ -55,11 +57,27 @@ class Loss(Configured):
         raise NotImplementedError(f"{type(self).__name__} must define call().")
 
     @blamed
-    def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Array:
-        """The reduced loss: a differentiable tensor if any argument is one, otherwise NumPy."""
+    def __call__(
+        self, y_true: Any, y_pred: Any, sample_weight: Any = None, **keywords: Any
+    ) -> Array:
+        """The reduced loss: a differentiable tensor if any argument is one, otherwise NumPy.
+
+        Only `CTC` takes a further keyword, `logit_length`.
+        """
         keeps = () if self._is_unmodified else (tuple, dict)
         batch = Batch.of(y_true, y_pred, sample_weight, keeps)
+        if batch.xp is not NUMPY and "keras" in sys.modules and _is_called_by_keras(batch.xp):
+            problem = "Keras would take it for a function, and lose sample_weight and class_weight"
+            raise InputError(problem, "Pass streammetrics.integrations.as_keras(loss).")
+        if keywords:
+            batch = self._with_keywords(batch, **keywords)
         return batch.as_result(self._reduced(batch), self.dtype)
+
+    def _with_keywords(self, batch: Batch, **unknown: Any) -> Batch:
+        """The batch as the further keywords of a call change it."""
+        if unknown:
+            raise TypeError(f"{type(self).__name__} takes no argument {next(iter(unknown))!r}")
+        return batch
 
     @property
     def _is_unmodified(self) -> bool:
@@ -72,6 +90,17 @@ class Loss(Configured):
 
     def _reduced(self, batch: Batch) -> Array:
         return batch.run(lambda whole: self._terms(whole).reduced(whole.xp, self.reduction))
+
+
+def _is_called_by_keras(xp: Backend) -> bool:
+    """Whether the caller is the wrapper into which `model.compile` puts a plain function."""
+    if xp.is_compiling() and (compiler := active_compiler()) and not compiler.has_frames:
+        return False  # Keras has made the same call before, to build the model.
+    frame: FrameType | None = sys._getframe(2)
+    while frame is not None and frame.f_code.co_name in ("wrapper", "__call__"):
+        frame = frame.f_back  # Past `blamed`, and any subclass that calls its parent.
+    caller = "" if frame is None else str(frame.f_globals.get("__name__"))
+    return caller.startswith(("keras.src.losses", "keras.src.metrics"))
 
 
 class BuiltInLoss(Loss):

@@ -6,12 +6,11 @@ from attrs import field
 
 from streammetrics._config.fields import configured, option
 from streammetrics._config.options import (
-    NUMBER,
+    CLASS_BALANCE,
     ClassWeight,
     Ignored,
     Numbers,
     Reduction,
-    one_or_list,
 )
 from streammetrics._formulas import crossentropy
 from streammetrics.losses.base import FormulaLoss
@@ -21,8 +20,19 @@ from streammetrics.losses.base import FormulaLoss
 class BinaryCrossentropy(FormulaLoss):
     """Cross-entropy for binary or multi-label targets, which may be soft.
 
+    Each element's loss is `-pos_weight * y * log(p) - (1 - y) * log(1 - p)`.
+
+    Args:
+        pos_weight: Multiplies the term of the positives, as in PyTorch. It is one number, or a list
+            with one for each label along `axis`.
+
+    Returns:
+        The reduced loss. A sample's loss is the mean over `axis`.
+
     >>> print(BinaryCrossentropy()([[0, 1], [0, 0]], [[0.6, 0.4], [0.4, 0.6]]))
     0.8149
+    >>> print(BinaryCrossentropy(pos_weight=[3, 1])([[1, 1]], [[0.5, 0.5]]))
+    1.3863
     """
 
     formula = crossentropy.binary_crossentropy
@@ -35,6 +45,7 @@ class BinaryCrossentropy(FormulaLoss):
     dtype: str | None = None
     ignore_class: Ignored | None = field(default=None, kw_only=True)
     class_weight: ClassWeight | None = field(default=None, kw_only=True)
+    pos_weight: float | Numbers | None = field(default=None, kw_only=True)
 
 
 @configured
@@ -82,6 +93,16 @@ class BinaryFocalCrossentropy(FormulaLoss):
 
     With `apply_class_balancing`, positives weigh `alpha` and negatives `1 - alpha`.
 
+    Args:
+        apply_class_balancing: Whether `alpha` applies.
+        alpha: The weight of the positives.
+        gamma: The higher it is, the less the easy samples count.
+        pos_weight: Multiplies the term of the positives, as in PyTorch. It is one number, or a list
+            with one for each label along `axis`.
+
+    Returns:
+        The reduced loss. A sample's loss is the mean over `axis`.
+
     >>> print(BinaryFocalCrossentropy()([1], [0.5]))
     0.1733
     """
@@ -99,6 +120,7 @@ class BinaryFocalCrossentropy(FormulaLoss):
     dtype: str | None = None
     ignore_class: Ignored | None = field(default=None, kw_only=True)
     class_weight: ClassWeight | None = field(default=None, kw_only=True)
+    pos_weight: float | Numbers | None = field(default=None, kw_only=True)
 
 
 @configured
@@ -111,7 +133,7 @@ class CategoricalFocalCrossentropy(FormulaLoss):
 
     formula = crossentropy.categorical_focal_crossentropy
 
-    alpha: float | Numbers = option(one_or_list(NUMBER), default=0.25)
+    alpha: float | Numbers = option(CLASS_BALANCE, default=0.25)
     gamma: float = 2.0
     from_logits: bool = False
     label_smoothing: float = 0.0
@@ -132,7 +154,7 @@ class SparseCategoricalFocalCrossentropy(FormulaLoss):
 
     formula = crossentropy.sparse_categorical_focal_crossentropy
 
-    alpha: float | Numbers = option(one_or_list(NUMBER), default=0.25)
+    alpha: float | Numbers = option(CLASS_BALANCE, default=0.25)
     gamma: float = 2.0
     from_logits: bool = False
     ignore_class: Ignored | None = None

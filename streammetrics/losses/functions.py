@@ -6,6 +6,7 @@ from streammetrics._backends import NUMPY, Array, without_autograph
 from streammetrics._config.options import Ignored, Numbers, checked
 from streammetrics._formulas import crossentropy, margins, regression, similarity
 from streammetrics._formulas.formula import Formula
+from streammetrics._formulas.pinball import pinball as pinball_formula
 from streammetrics._inputs.errors import InputError
 from streammetrics._losses.batch import Batch, library_for
 from streammetrics._losses.formulas import LossPlan, plan_for
@@ -98,13 +99,20 @@ def log_cosh(y_true: Any, y_pred: Any) -> Array:
     return run(regression.log_cosh, y_true, y_pred)
 
 
-def pinball(y_true: Any, y_pred: Any, quantile: float = 0.5) -> Array:
+def pinball(y_true: Any, y_pred: Any, quantile: float | Numbers = 0.5) -> Array:
     """The mean of `quantile` times a shortfall of `y_pred`, and `1 - quantile` times an excess.
+
+    Args:
+        quantile: The quantile to predict. With a list, the last axis of `y_pred` has a column for
+            each, and `y_true` needs only one target for each row.
+
+    Returns:
+        The mean over the last axis.
 
     >>> pinball([[4, 0]], [[0, 0]], quantile=0.75)
     array([1.5])
     """
-    return run(regression.pinball, y_true, y_pred, quantile=quantile)
+    return run(pinball_formula, y_true, y_pred, quantile=quantile)
 
 
 def poisson(y_true: Any, y_pred: Any) -> Array:
@@ -169,8 +177,18 @@ def binary_crossentropy(
     axis: int = -1,
     *,
     ignore_class: Ignored | None = None,
+    pos_weight: float | Numbers | None = None,
 ) -> Array:
     """Cross-entropy for binary or multi-label targets.
+
+    Each element's loss is `-pos_weight * y * log(p) - (1 - y) * log(1 - p)`.
+
+    Args:
+        pos_weight: Multiplies the term of the positives, as in PyTorch. It is one number, or a list
+            with one for each label along `axis`.
+
+    Returns:
+        The mean over `axis`.
 
     >>> binary_crossentropy([[1]], [[0.5]])
     array([0.6931])
@@ -183,6 +201,7 @@ def binary_crossentropy(
         label_smoothing=label_smoothing,
         axis=axis,
         ignore_class=ignore_class,
+        pos_weight=pos_weight,
     )
 
 
@@ -243,8 +262,19 @@ def binary_focal_crossentropy(
     axis: int = -1,
     *,
     ignore_class: Ignored | None = None,
+    pos_weight: float | Numbers | None = None,
 ) -> Array:
     """Binary cross-entropy times `(1 - p) ** gamma`, where `p` is the label's probability.
+
+    Args:
+        apply_class_balancing: Whether positives weigh `alpha`, and negatives `1 - alpha`.
+        alpha: The weight of the positives.
+        gamma: The higher it is, the less the easy samples count.
+        pos_weight: Multiplies the term of the positives, as in PyTorch. It is one number, or a list
+            with one for each label along `axis`.
+
+    Returns:
+        The mean over `axis`.
 
     >>> binary_focal_crossentropy([[1]], [[0.5]])
     array([0.1733])
@@ -260,6 +290,7 @@ def binary_focal_crossentropy(
         label_smoothing=label_smoothing,
         axis=axis,
         ignore_class=ignore_class,
+        pos_weight=pos_weight,
     )
 
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from streammetrics._config.fields import configured
-from streammetrics._config.options import Reduction
-from streammetrics._formulas import regression, similarity
+from streammetrics._config.options import Numbers, Reduction
+from streammetrics._formulas import pinball, regression, similarity
 from streammetrics.losses.base import FormulaLoss
 
 
@@ -105,13 +105,22 @@ class Pinball(FormulaLoss):
 
     It is lowest for predictions of that quantile.
 
+    Args:
+        quantile: The quantile to predict. With a list, the last axis of `y_pred` has a column for
+            each, and `y_true` needs only one target for each row.
+
+    Returns:
+        The reduced loss. A sample's loss is the mean over the last axis.
+
     >>> print(Pinball(0.75)([4, 0], [0, 0]))
     1.5
+    >>> print(Pinball([0.25, 0.75])([4], [[0, 2]]))
+    1.25
     """
 
-    formula = regression.pinball
+    formula = pinball.pinball
 
-    quantile: float = 0.5
+    quantile: float | Numbers = 0.5
     reduction: Reduction | None = "sum_over_batch_size"
     name: str = "pinball"
     dtype: str | None = None

@@ -6,13 +6,13 @@ from typing import Any
 
 from streammetrics._backends import Array, without_autograph
 from streammetrics._config.fields import configured, option
-from streammetrics._config.options import INTEGER, Reduction, one_or_list
+from streammetrics._config.options import INTEGER, NOT_NEGATIVE, Ignored, Reduction, one_or_list
 from streammetrics._formulas import overlap
-from streammetrics._inputs.errors import InputError
+from streammetrics._inputs.errors import Advice, InputError, twins
 from streammetrics._losses.batch import Batch, library_for
 from streammetrics._losses.circle import circle_terms
-from streammetrics._losses.ctc import ctc_terms
-from streammetrics._losses.overlap import overlap_terms
+from streammetrics._losses.ctc import ctc_terms, with_blank_padding
+from streammetrics._losses.overlap import overlap_terms, sparse_dice_terms
 from streammetrics._losses.terms import Terms
 from streammetrics.losses.base import BuiltInLoss
 
@@ -56,6 +56,45 @@ class Tversky(BuiltInLoss):
 
 
 @configured
+class SparseCategoricalDice(BuiltInLoss):
+    """The soft Dice loss of segmentations whose labels are class ids.
+
+    For each item of the first axis and each class, the loss is
+    `1 - (2 * sum(y * p) + smooth) / (sum(y) + sum(p) + smooth)`, where `y` is 1 at the positions of
+    that class, and the sums run over the item's positions. This is the formula of MONAI's
+    `DiceLoss`. An item's weight scales its loss, and weights for each position enter the sums.
+
+    Args:
+        ignore_class: Positions with this label stay out of all sums, and an item that has no others
+            does not count. If it is one of the classes, it stays out of the mean over classes too.
+        target_class_ids: The classes to average, by default all. Leave out 0 to skip a background.
+        smooth: Keeps the loss of a class that is absent and not predicted near 0.
+
+    Returns:
+        The reduced loss. An item's loss is the mean over the classes.
+
+    >>> print(SparseCategoricalDice(smooth=0)([[0, 1]], [[[1, 0], [0.5, 0.5]]]))
+    0.2667
+    """
+
+    from_logits: bool = False
+    ignore_class: Ignored | None = None
+    axis: int = -1
+    target_class_ids: Sequence[int] | None = None
+    smooth: float = option(NOT_NEGATIVE, default=1e-5)
+    reduction: Reduction | None = "sum_over_batch_size"
+    name: str = "sparse_categorical_dice"
+    dtype: str | None = None
+
+    @property
+    def _advice(self) -> Advice:
+        return twins(dense="Dice", binary="Dice")
+
+    def _own_terms(self, batch: Batch) -> Terms:
+        return sparse_dice_terms(batch, self._settings)
+
+
+@configured
 class Circle(BuiltInLoss):
     """Draws unit-length embeddings of one class together, and pushes other classes away.
 
@@ -81,10 +120,18 @@ class Circle(BuiltInLoss):
 class CTC(BuiltInLoss):
     """Connectionist temporal classification, from logits of shape (batch, time, classes).
 
-    Class 0 is the blank, and also pads the labels, of shape (batch, length).
+    Class 0 is the blank, and also pads the labels, of shape (batch, length). A sequence's loss is
+    minus the logarithm of the summed probability of all paths through its frames that spell the
+    label. If the frames are padded too, pass the number of real ones of each sequence to the call,
+    as `logit_length`.
+
+    Returns:
+        The reduced loss. Unlike PyTorch's `"mean"`, it does not divide by the labels' lengths.
 
     >>> print(CTC()([[1]], [[[0, 0], [0, 0]]]))  # Three of the four paths spell the label.
     0.2877
+    >>> print(CTC()([[1]], [[[0, 0], [0, 0]]], logit_length=[1]))
+    0.6931
     """
 
     reduction: Reduction | None = "sum_over_batch_size"
@@ -93,6 +140,10 @@ class CTC(BuiltInLoss):
 
     def _own_terms(self, batch: Batch) -> Terms:
         return ctc_terms(batch)
+
+    def _with_keywords(self, batch: Batch, logit_length: Any = None, **others: Any) -> Batch:
+        batch = super()._with_keywords(batch, **others)
+        return batch if logit_length is None else with_blank_padding(batch, logit_length)
 
 
 def dice(y_true: Any, y_pred: Any, axis: int | Sequence[int] | None = None) -> Array:
@@ -151,10 +202,16 @@ def circle(
         raise error.blame("circle") from None
 
 
-def ctc(y_true: Any, y_pred: Any) -> Array:
-    """The CTC loss of each sequence.
+def ctc(y_true: Any, y_pred: Any, *, logit_length: Any = None) -> Array:
+    """Minus the log-probability that a sequence's frames spell its label. See `CTC`.
+
+    Args:
+        logit_length: The number of real frames of each sequence. By default all frames count.
+
+    Returns:
+        The loss of each sequence.
 
     >>> ctc([[1]], [[[0, 0], [0, 0]]])
     array([0.2877])
     """
-    return CTC(None)(y_true, y_pred)
+    return CTC(None)(y_true, y_pred, logit_length=logit_length)

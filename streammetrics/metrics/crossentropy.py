@@ -6,7 +6,7 @@ import numpy as np
 from attrs import field
 
 from streammetrics._config.fields import configured
-from streammetrics._config.options import Ignored, Names
+from streammetrics._config.options import Ignored, Names, Numbers
 from streammetrics._formulas import crossentropy
 from streammetrics.metrics.means import MeanOfFormula
 
@@ -14,6 +14,15 @@ from streammetrics.metrics.means import MeanOfFormula
 @configured
 class BinaryCrossentropy(MeanOfFormula):
     """Mean cross-entropy for binary or multi-label targets, which may be soft.
+
+    Each element's value is `-pos_weight * y * log(p) - (1 - y) * log(1 - p)`.
+
+    Args:
+        pos_weight: Multiplies the term of the positives, as in PyTorch. It is one number, or a list
+            with one for each label along the last axis.
+
+    Returns:
+        The weighted mean over all elements, as a float.
 
     >>> BinaryCrossentropy()([1], [0.5])
     0.6931
@@ -28,6 +37,7 @@ class BinaryCrossentropy(MeanOfFormula):
     label_smoothing: float = 0
     ignore_class: Ignored | None = field(default=None, kw_only=True)
     class_names: Names | None = field(default=None, kw_only=True)
+    pos_weight: float | Numbers | None = field(default=None, kw_only=True)
 
 
 @configured

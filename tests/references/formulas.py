@@ -77,6 +77,11 @@ def poisson(y, p):
 
 
 def pinball(y, p, quantile=0.5):
+    if np.ndim(quantile):
+        y = y.reshape(*p.shape[:-1], -1)
+        return np.where(
+            y > p, np.multiply(quantile, y - p), np.subtract(1, quantile) * (p - y)
+        ).mean(-1)
     return np.where(y > p, quantile * (y - p), (1 - quantile) * (p - y))
 
 
@@ -108,10 +113,12 @@ def smoothed(y, label_smoothing, classes):
     return y * (1 - label_smoothing) + label_smoothing / classes
 
 
-def binary_crossentropy(y, p, from_logits=False, label_smoothing=0.0):
+def binary_crossentropy(y, p, from_logits=False, label_smoothing=0.0, pos_weight=1.0):
     y = smoothed(y, label_smoothing, 2)
     logits = p if from_logits else special.logit(p.clip(EPSILON, ALMOST_ONE))
-    return -y * special.log_expit(logits) - (1 - y) * special.log_expit(-logits)
+    return -y * np.asarray(pos_weight) * special.log_expit(logits) - (1 - y) * special.log_expit(
+        -logits
+    )
 
 
 def binary_focal(
