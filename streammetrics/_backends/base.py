@@ -531,6 +531,10 @@ class Backend:
         """Each sample's value, in memory that the caller's input does not share."""
         return self.lib.asarray(x, copy=True)
 
+    def most_samples(self, samples: int) -> int:
+        """The size of a block. A compiled loop is traced on one sample, and then runs many."""
+        return samples
+
     def is_worth_building(self, size: int, samples: int) -> bool:
         """Whether a table of that size costs less than a list of the cells of these samples."""
         return size <= max(samples, 128)

@@ -1,124 +1,89 @@
 """Objects with declared state, and their checkpoints."""
 
 import functools
-import threading
-from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from collections.abc import Iterable, Mapping
+from typing import Any, ClassVar, Self, TypeVar
 
 from streammetrics._backends import workers
+from streammetrics._base import identity
 from streammetrics._config.fields import Configured, is_built_in
 from streammetrics._config.serialization import with_defaults
+from streammetrics._engine.completeness import require_whole
 from streammetrics._engine.host_calls import on_host
+from streammetrics._engine.stream import DeferredError, Stream, defer
 from streammetrics._inputs.errors import InputError
 from streammetrics._state import checkpoints
 from streammetrics._state.transaction import atomically, on_rollback
 from streammetrics._state.variable import State
 
-if TYPE_CHECKING:
-    from streammetrics._base.stateful import Stateful
-
 S = TypeVar("S", bound=State)
-
-# Arguments that have no bearing on what the state means.
-_LABELS = ("name", "dtype", "prefix", "class_names", "max_groups", "module", "registered_name")
 
 
 class Checkpointed(Configured):
     """Anything that has declared state, of its own or in the objects that it holds."""
 
     _declared: list[State]
-    _is_shared = True
-    """Whether every worker of a job has this same state."""
+    _undeclared: frozenset[str] = frozenset()
+    """Attributes that a user's `update_state` has changed, and that are not declared state."""
+    _stream: Stream
+    _differs_by_worker: ClassVar[bool] = False
+    """Whether each worker of a job has a state of its own."""
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         self = super().__new__(cls, *args, **kwargs)
-        self._declared = []
+        vars(self).update(_declared=[], _stream=Stream())
         return self
 
-    @property
-    def _lock(self) -> Any:
-        """Lets another thread read a result while this one updates. Made on first use."""
-        return vars(self).get("_own_lock") or vars(self).setdefault("_own_lock", threading.RLock())
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in super().__getstate__().items() if key != "_own_lock"}
-
     def _track(self, state: S) -> S:
+        """Declare a piece of state, which is then reset, merged and saved with this object."""
         on_rollback(functools.partial(self._declared.__delitem__, slice(len(self._declared), None)))
         self._declared.append(state)
         return state
 
-    def _nested(self) -> "dict[str, Stateful]":
+    def _nested(self) -> Mapping[str, "Checkpointed"]:
+        """Hook: the metrics that it holds, whose state is part of its own."""
         return {}
 
-    def _identity(self) -> Any:
-        """What two objects must have in common for one's state to mean the same in the other."""
-        identity = self._cache.get("identity")
-        if identity is None:
-            identity = without_labels(self._plain_config())
-            if is_built_in(type(self)):  # A user's `get_config` may read any attribute.
-                self._cache["identity"] = identity
-        return identity
-
-    def _plain_config(self) -> Any:
-        return _plain(self.get_config(), ())
-
-    def _require_sound(self, purpose: str = "") -> None:
-        """Raise if the state is not all there. `purpose` is the method that wants it."""
-
-    def _take_over(self, worker: str, is_shared: bool) -> None:
-        """Note whose state has just been loaded."""
-
-    def _worker(self) -> str:
-        """The key of this process's state, under which checkpoint tools keep it apart."""
-        rank, size = workers.rank_and_size()
-        is_common = size == 1 or type(self)._is_shared
-        return checkpoints.EVERY_WORKER if is_common else f"rank_{rank}_of_{size}"
+    def _has_data(self) -> bool:
+        """Hook: whether any sample has counted since the last reset."""
+        return True
 
     @on_host
     def state_dict(self) -> dict[str, Any]:
-        """The configuration and the whole state, in types that JSON can hold."""
-        self._require_sound("state_dict")
-        contents = {"dump": self._dump(), "is_shared": self._is_shared}
+        """The configuration and the whole state, in types that JSON can hold.
+
+        Returns:
+            A dict for `load_state_dict`. Its keys do not depend on the data.
+        """
+        require_whole(self, "state_dict")
+        is_shared = self._stream.is_synchronized or not self._differs_by_worker
+        contents = {"dump": self._dump(), "is_shared": is_shared}
         return {
             "format_version": checkpoints.FORMAT_VERSION,
             "class_name": type(self).__name__,
-            "config": self._plain_config(),
-            "state": {self._worker(): checkpoints.sealed(contents)},
+            "config": identity.plain(self.get_config()),
+            "state": {_worker(self): checkpoints.sealed(contents)},
         }
 
     @on_host
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Replace the state with what `state_dict` gave. A refused state changes nothing."""
-        try:
-            worker, contents = checkpoints.opened(state)
-            stored = state["config"]
-            if state["format_version"] > 1:
-                stored = with_defaults(
-                    state["class_name"] if is_built_in(type(self)) else "", stored
-                )
-            mine, theirs = without_labels(self._plain_config()), without_labels(stored)
-            if state["format_version"] == 1 and state["class_name"] == type(self).__name__:
-                mine = checkpoints.as_far_as_stored(mine, theirs)
-            self._require_same(state["class_name"], theirs, mine)
-            _require_same_orders(self._plain_config(), state["config"])
-            atomically(lambda: self._load(contents["dump"]))
-            self._take_over(worker, contents["is_shared"])
-        except InputError as error:
-            raise self._blame(error) from None
-        except (KeyError, IndexError, TypeError, ValueError, AttributeError) as error:
-            problem = f"the state is damaged ({type(error).__name__}: {error})"
-            raise self._blame(InputError(problem, "Pass what state_dict() returned.")) from None
+        """Replace the state. A state that is damaged or does not fit is refused.
 
-    def _require_same(self, class_name: str, theirs: Any, mine: Any) -> None:
-        if class_name != type(self).__name__:
-            raise InputError(f"the state must come from the same class; received {class_name}'s")
-        if theirs != mine:
-            keys = [key for key in {**mine, **theirs} if mine.get(key, ...) != theirs.get(key, ...)]
-            listed = "; ".join(
-                f"{key}={theirs.get(key)!r:.300}, not {mine.get(key)!r:.300}" for key in keys
-            )
-            raise InputError(f"the state comes from another configuration, with {listed}")
+        Args:
+            state: What `state_dict` returned, in this release or an earlier one.
+        """
+        try:
+            saver, contents = checkpoints.opened(state)
+            _require_same_configuration(self, state)
+            is_mine = contents["is_shared"] or saver == _worker(self)
+            atomically(lambda: self._load(contents["dump"]))
+        except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
+            if isinstance(error, InputError):
+                raise
+            problem = f"the state is damaged ({type(error).__name__}: {error})"
+            raise InputError(problem, "Pass what state_dict() returned.") from None
+        # Another worker's state may be merged or reset. To go on from it is a mistake.
+        defer(self, None if is_mine or not self._has_data() else _foreign_state(self, saver))
 
     def _dump(self) -> dict[str, Any]:
         return {
@@ -127,55 +92,55 @@ class Checkpointed(Configured):
         }
 
     def _load(self, dumped: Mapping[str, Any]) -> None:
-        nested, variables = self._nested(), dumped["variables"]
+        variables = dumped["variables"]
         variables = self._upgraded(variables) if "is_format_1" in dumped else variables
-        self._require_same_parts([name for name, _ in variables], dumped["nested"])
+        require_same_parts(self, [name for name, _ in variables], dumped["nested"])
         for state, (_, value) in zip(self._declared, variables, strict=True):
             state.load(value)
-        for key, child in nested.items():
+        for key, child in self._nested().items():
             child._load(dumped["nested"][key])
 
     def _upgraded(self, variables: list[list[Any]]) -> list[list[Any]]:
-        """Variables of format 1, as they are stored today."""
+        """Hook: the variables of a checkpoint of format 1, as they are stored today."""
         return variables
 
-    def _require_same_parts(self, variables: list[str], nested: Iterable[str]) -> None:
-        mine = [state.name for state in self._declared] + sorted(self._nested())
-        if (theirs := variables + sorted(nested)) != mine:
-            raise InputError(
-                f"the state must have the parts {mine}; received {theirs}",
-                "If it is not damaged, declare all variables in __init__.",
-            )
+
+def require_same_parts(owner: Checkpointed, variables: list[str], nested: Iterable[str]) -> None:
+    mine = [state.name for state in owner._declared] + sorted(owner._nested())
+    if (theirs := variables + sorted(nested)) != mine:
+        raise InputError(
+            f"the state must have the parts {mine}; received {theirs}",
+            "If it is not damaged, declare all variables in __init__.",
+        )
 
 
-def require_same_order(mine: Sequence[str] | None, theirs: Sequence[str] | None) -> None:
-    """Classes may be renamed, but a name at another id means that text was read otherwise."""
-    ids = {name: position for position, name in enumerate(mine or ())}
-    if any(ids.get(name, position) != position for position, name in enumerate(theirs or ())):
-        problem = f"the state has its classes in another order: {theirs!r:.200}, not {mine!r:.200}"
-        raise InputError(problem, "Give every metric the same class_names.")
+def _require_same_configuration(owner: Checkpointed, state: Mapping[str, Any]) -> None:
+    class_name, config = type(owner).__name__, identity.plain(owner.get_config())
+    identity.require_same_class(class_name, state["class_name"])
+    if state["format_version"] == 1:
+        theirs = identity.identity(state["config"])
+        mine = checkpoints.as_far_as_stored(identity.identity(config), theirs)
+    else:
+        stored = with_defaults(class_name if is_built_in(type(owner)) else None, state["config"])
+        mine, theirs = identity.identity(config), identity.identity(stored)
+    identity.require_same_identity(mine, theirs)
+    identity.require_same_class_orders(config, state["config"])
 
 
-def _require_same_orders(mine: Any, theirs: Any) -> None:
-    """Anywhere in two configurations of one form."""
-    if isinstance(mine, dict) and isinstance(theirs, Mapping):
-        require_same_order(mine.get("class_names"), theirs.get("class_names"))
-        mine, theirs = list(mine.values()), [theirs.get(key) for key in mine]
-    if isinstance(mine, list) and isinstance(theirs, list | tuple):
-        for pair in zip(mine, theirs, strict=False):
-            _require_same_orders(*pair)
+def _worker(owner: Checkpointed) -> str:
+    """The key of this process's state, under which checkpoint tools keep it apart from others."""
+    rank, size = workers.rank_and_size()
+    is_common = size == 1 or not owner._differs_by_worker
+    return checkpoints.EVERY_WORKER if is_common else f"rank_{rank}_of_{size}"
 
 
-def _plain(value: Any, drop: tuple[str, ...]) -> Any:
-    if value is None or type(value) in (bool, int, str):
-        return value
-    if isinstance(value, float):
-        return float(value) if value - value == 0 else str(value)
-    if isinstance(value, Mapping):
-        return {str(key): _plain(x, drop) for key, x in value.items() if key not in drop}
-    if isinstance(value, list | tuple):
-        return [_plain(item, drop) for item in value]
-    return _plain(value.tolist(), drop) if hasattr(value, "tolist") else type(value).__name__
-
-
-without_labels = functools.partial(_plain, drop=_LABELS)
+def _foreign_state(owner: Checkpointed, saver: str) -> DeferredError:
+    saver, loader = (
+        "a single process" if x == checkpoints.EVERY_WORKER else x for x in (saver, _worker(owner))
+    )
+    error = InputError(
+        f"its state was saved by {saver} and loaded by {loader}, so that data may be missing "
+        "or count twice",
+        "Save a state for each worker, or that of synchronize(). A second read works.",
+    )
+    return DeferredError(str(owner._blame(error)), 0)

@@ -5,20 +5,21 @@ import copy
 import math
 import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
 from streammetrics._backends import active_compiler, without_autograph
 from streammetrics._backends.extras import require
-from streammetrics._base.checkpointed import Checkpointed, require_same_order
+from streammetrics._base import identity
+from streammetrics._base.checkpointed import Checkpointed, require_same_parts
 from streammetrics._config.fields import is_built_in
-from streammetrics._engine import route
-from streammetrics._engine.host_calls import DeferredError, on_host, reads_state
-from streammetrics._engine.plan import Members
+from streammetrics._engine.completeness import require_resettable, require_whole
+from streammetrics._engine.host_calls import on_host, reads_state
+from streammetrics._engine.recipe import Member
+from streammetrics._engine.stream import Stream, defer, nested_streams
 from streammetrics._inputs.errors import BadValues, InputError
-from streammetrics._state.checkpoints import EVERY_WORKER
-from streammetrics._state.transaction import atomically, current_transaction, on_rollback
+from streammetrics._state.transaction import atomically, current_transaction
 from streammetrics._stateless import methods as stateless
 
 R_co = TypeVar("R_co", covariant=True)
@@ -57,17 +58,16 @@ class Feeding(NamedTuple):
 
 @without_autograph
 class Stateful(Checkpointed):
-    """The base of metrics, collections and wrappers."""
+    """The base of metrics, collections and wrappers.
 
+    A subclass defines `update_state` and `result`, and declares its state in `_declare`. The
+    methods whose docstrings begin with "Hook" are those that it may also need to define.
+    """
+
+    _differs_by_worker = True
     _is_group = False
     """Whether its results go by the names of its members, not by its own."""
-    _is_shared = False
     _is_compiled = False
-    _was_just_read = False
-    _backlog: route.Backlog | None = None
-    _refusal: DeferredError | None = None
-    _latest_values: Any = None
-    """For `stateless`: the refusal that values last brought along."""
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -99,106 +99,83 @@ class Stateful(Checkpointed):
     @on_host
     def reset_state(self) -> None:
         """Return every variable to its initial value."""
-        self._require_resettable()
-        if self._backlog is not None and current_transaction() is None:
-            self._backlog.discard()
+        require_resettable(self)
+        if current_transaction() is None:  # Otherwise the reset may yet be undone.
+            self._stream.discard()
         for state in self._declared:
             state.reset()
         for child in self._nested().values():
             child.reset_state()
-        self._set_refusal(None)
+        self._stream.was_fed = False
+        defer(self, None)
 
     def compile(self) -> Self:
         """From now on, take in batches on a CPU with fused loops. Needs the `fast` extra.
 
         A loop is compiled when a new type of input first arrives, and serves the whole process.
+
+        Returns:
+            This object.
         """
         require("numba", "fast", "compile()")
-        if self._backlog is not None:
-            self._backlog.drain()
+        self._stream.flush()
         self._is_compiled = True
         for child in (*self._nested().values(), *(x for s in self._declared for x in s.parts())):
             child.compile()
         return self
 
     def clone(self) -> Self:
-        """The same configuration, with no state."""
-        memo: dict[int, Any] = {id(state): state.fresh() for state in self._declared}
-        memo |= {id(child): child.clone() for child in self._nested().values()}
+        """A new object with the same configuration and no state."""
+        fresh: dict[int, Any] = {id(state): state.fresh() for state in self._declared}
+        fresh |= {id(child): child.clone() for child in self._nested().values()}
+        fresh[id(self._stream)] = Stream()
         if not is_built_in(type(self)):
-            twin = copy.deepcopy(self, memo)
-            twin._forget()
+            twin = copy.deepcopy(self, fresh)
+            twin.reset_state()  # The copy may hold state that was never declared.
             return twin
-        # A built-in's attributes are configuration, which two objects can share.
+        # The other attributes of a built-in class are configuration, which two objects can share.
         twin = object.__new__(type(self))
         for key, value in vars(self).items():
-            if key not in _PASSING:
-                object.__setattr__(twin, key, memo.get(id(value), value))
-        twin._declared = [memo[id(state)] for state in self._declared]
-        vars(twin).pop("_was_fed", None)
+            object.__setattr__(twin, key, fresh.get(id(value), value))
+        twin._declared = [fresh[id(state)] for state in self._declared]
         return twin
-
-    def _forget(self) -> None:
-        """Empty a deep copy, which may know of state that was never declared."""
-        self.reset_state()
-
-    def __getstate__(self) -> dict[str, Any]:
-        if self._backlog is not None:
-            self._backlog.drain()
-        return {
-            k: x for k, x in super().__getstate__().items() if k == "_refusal" or k not in _PASSING
-        }
 
     @on_host
     def merge_state(self, others: Iterable[Self]) -> None:
-        """Add the state of others of the same configuration, which stay as they are."""
-        sources = (
-            list(others)
-            if isinstance(others, Iterable) and not isinstance(others, Stateful)
-            else [others]
-        )
-        try:
-            identity = self._identity()
-            for other in sources:
-                if other is self or not isinstance(other, Stateful):
-                    raise InputError(f"others must be other metrics; received {other!r:.80}")
-                self._require_same(type(other).__name__, other._identity(), identity)
-                if (names := getattr(self, "class_names", None)) is not None:
-                    require_same_order(names, getattr(other, "class_names", None))
-                other._require_sound("merge_state")
-            atomically(partial(self._merge, sources))
-        except InputError as error:
-            raise self._blame(error) from None
+        """Add the state of other objects to this one's.
 
-    def _merge(self, others: list[Any]) -> None:
-        for other in others:
-            self._require_same_parts([state.name for state in other._declared], other._nested())
+        Args:
+            others: Objects of the same class and configuration. They stay as they are.
+        """
+        is_many = isinstance(others, Iterable) and not isinstance(others, Stateful)
+        sources: list[Any] = list(others) if is_many else [others]
+        for other in sources:
+            if other is self or not isinstance(other, Stateful):
+                raise InputError(f"others must be other metrics; received {other!r:.80}")
+            identity.require_same_class(type(self).__name__, type(other).__name__)
+            identity.require_same_identity(self._identity, other._identity)
+            if (names := getattr(self, "class_names", None)) is not None:
+                identity.require_same_class_order(names, getattr(other, "class_names", None))
+            require_whole(other, "merge_state")
+            require_same_parts(self, [state.name for state in other._declared], other._nested())
+        atomically(partial(self._merge, sources))
+
+    def _merge(self, others: list[Self]) -> None:
         for position, state in enumerate(self._declared):
             state.merge([other._declared[position] for other in others])
         for key, child in self._nested().items():
             child.merge_state([other._nested()[key] for other in others])
 
+    @on_host
     def scalars(self, class_names: Sequence[object] | None = None) -> dict[str, float]:
         """`result()` as a flat dict of Python floats, for loggers.
 
-        An array gives `name_0`, `name_1` and so on. A per-class result takes the `class_names` of
-        its metric, or else those given here.
-        """
-        return {key: scalar.value for key, scalar in self._named_scalars(class_names).items()}
+        An array gives `name_0`, `name_1` and so on.
 
-    @on_host
-    def _named_scalars(self, class_names: Sequence[object] | None) -> dict[str, Scalar]:
-        scalars = list(self._scalars(self.result(), class_names))
-        # Single results keep their plain names, even beside `f1_score`'s class 1.
-        taken = {scalar.path[0] for scalar in scalars if len(scalar.path) == 1}
-        clashing = {s.path[0] for s in scalars if len(s.path) > 1 and "_".join(s.path) in taken}
-        named: dict[str, Scalar] = {}
-        for scalar in scalars:
-            key = ("__" if scalar.path[0] in clashing else "_").join(scalar.path)
-            while key in named:
-                key += "_"
-            named[key] = scalar
-        return named
+        Args:
+            class_names: Names for the entries of a per-class result whose metric has none.
+        """
+        return {key: scalar.value for key, scalar in named_scalars(self, class_names).items()}
 
     # Keras' way of keeping state outside the metric, for `jax.jit`.
 
@@ -221,27 +198,14 @@ class Stateful(Checkpointed):
         """The initial values of the variables."""
         return stateless.initial(self)
 
-    # For the engine.
-
-    @property
-    def _members(self) -> Members:
-        """The built-in metrics whose batches this object takes along the engine's route."""
-        return ()
-
-    @property
-    def _input_names(self) -> Sequence[str]:
-        return "y_true", "y_pred", "sample_weight"
-
-    def _inputs(self, *args: Any, **kwargs: Any) -> Sequence[Any] | None:
-        """The arguments of `update_state` as the route takes them; None if it cannot do it all."""
-        return None
+    # What a compiled step calls.
 
     def _at_run_time(self, method: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        """A call from a compiled step, which bad values must not stop."""
+        """Make a call for a compiled step, which bad values must not stop."""
         try:
             return getattr(self, method)(*args, **kwargs)
         except BadValues as error:
-            return self._leave_out(Counter([str(error)]))
+            return self._stream.leave_out(Counter([str(error)]), nested_streams(self))
 
     def _require_shapes(self, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
         """Raise now what a compiled step would raise for any batch of these shapes."""
@@ -249,78 +213,69 @@ class Stateful(Checkpointed):
             with contextlib.suppress(BadValues):
                 self.clone().update_state(*args, **kwargs)
 
-    def _leave_out(self, errors: Counter[str]) -> None:
-        known = self._refusal
-        refusal = DeferredError(next(iter(errors)), errors.total())
-        if known is not None and not known.is_reported:
-            refusal = DeferredError(known.message, known.batches + refusal.batches)
-        self._set_refusal(refusal)
+    # Hooks.
 
-    def _set_refusal(self, refusal: DeferredError | None) -> None:
-        """For this object and all that it holds, so that a read of any of them reports it."""
-        if refusal is not self._refusal:
-            on_rollback(partial(setattr, self, "_refusal", self._refusal))
-            self._refusal = refusal
-        for child in self._nested().values():
-            child._set_refusal(refusal)
+    def _nested(self) -> Mapping[str, "Stateful"]:
+        return {}
 
-    def _report(self) -> None:
-        for state in self._declared[:1]:
-            state.raw  # noqa: B018  Drains whatever waits for it.
-        if self._backlog is not None:
-            self._backlog.drain()
-            vars(self)["_was_just_read"] = True
-        if self._refusal is not None:
-            self._refusal.report()
+    @property
+    def _identity(self) -> Mapping[str, object]:
+        """Hook: what two objects must have in common for their states to be merged."""
+        known: Mapping[str, object] | None = self._cache.get("identity")
+        if known is None:
+            known = identity.identity(self.get_config())
+            if is_built_in(type(self)):  # A user's `get_config` may read any attribute.
+                self._cache["identity"] = known
+        return known
 
-    def _require_sound(self, purpose: str = "") -> None:
-        is_merging = purpose == "merge_state"
-        if not (is_merging and self._refusal is not None and not self._refusal.batches):
-            self._report()
-        for child in self._nested().values():
-            child._require_sound(purpose * is_merging)
+    @property
+    def _members(self) -> Sequence[Member]:
+        """Hook: the built-in metrics that the engine updates when this object is called."""
+        return ()
 
-    def _require_resettable(self) -> None:
-        for child in self._nested().values():
-            child._require_resettable()
+    def _inputs(self, *args: Any, **kwargs: Any) -> Sequence[object] | None:
+        """Hook: the arguments of `update_state` as the engine's list of inputs, for `jax.jit`.
 
-    def _take_over(self, worker: str, is_shared: bool) -> None:
-        """Another worker's state may be merged or reset. To go on from it is a mistake."""
-        if is_shared or worker == self._worker() or not self._has_data():
-            self._set_refusal(None)
-            return
-        saver, loader = (
-            "a single process" if x == EVERY_WORKER else x for x in (worker, self._worker())
-        )
-        error = InputError(
-            f"its state was saved by {saver} and loaded by {loader}, so that data may be missing "
-            "or count twice",
-            "Save a state for each worker, or that of synchronize(). A second read works.",
-        )
-        self._set_refusal(DeferredError(str(self._blame(error)), 0))
+        Returns None if some of the work is not the engine's, and so needs the host.
+        """
+        return None
 
-    # For collections and wrappers.
+    @property
+    def _input_names(self) -> Sequence[str]:
+        """Hook: what errors call each of those inputs."""
+        return "y_true", "y_pred", "sample_weight"
 
-    def _has_data(self) -> bool:
-        """Whether any sample has counted."""
+    def _feeding(self) -> Feeding:
+        """Hook: which arguments a collection must pass to `update_state`."""
+        raise NotImplementedError
+
+    def _scalars(self, result: Any, class_names: Sequence[object] | None) -> Iterator[Scalar]:
+        """Hook: every number in a result of this object."""
         raise NotImplementedError
 
     def _spans_batch(self) -> bool:
-        """Whether it is defined on whole batches, so that splitting one changes the result."""
+        """Hook: whether splitting a batch would change the result."""
         return any(child._spans_batch() for child in self._nested().values())
 
     def _adopt_schema(self, other: Self) -> None:
-        """Make this empty clone read shapes as `other` has settled them."""
+        """Hook: make this empty clone read shapes as the first batch of `other` has settled."""
         for child, known in zip(self._nested().values(), other._nested().values(), strict=False):
             child._adopt_schema(known)
 
-    def _scalars(self, result: Any, class_names: Sequence[object] | None) -> Iterator[Scalar]:
-        """Every number in a result of this object."""
-        raise NotImplementedError
 
-    def _feeding(self) -> Feeding:
-        """Which arguments `update_state` wants."""
-        raise NotImplementedError
+def named_scalars(metric: Stateful, class_names: Sequence[object] | None) -> dict[str, Scalar]:
+    """Every number in a metric's result, each under a name of its own."""
+    scalars = list(metric._scalars(metric.result(), class_names))
+    # A single result called `f1_score_1` keeps that name, even beside class 1 of `f1_score`.
+    taken = {scalar.path[0] for scalar in scalars if len(scalar.path) == 1}
+    clashing = {s.path[0] for s in scalars if len(s.path) > 1 and "_".join(s.path) in taken}
+    named: dict[str, Scalar] = {}
+    for scalar in scalars:
+        key = ("__" if scalar.path[0] in clashing else "_").join(scalar.path)
+        while key in named:
+            key += "_"
+        named[key] = scalar
+    return named
 
 
 def _is_called_by_keras() -> bool:
@@ -328,9 +283,3 @@ def _is_called_by_keras() -> bool:
     if compiler is not None and not compiler.has_frames:
         return False  # Keras has made the same call before, to build the model.
     return str(sys._getframe(2).f_globals.get("__name__")).startswith("keras.src.m")
-
-
-_PASSING = frozenset(
-    {"_backlog", "_refusal", "_latest_values", "_is_shared", "_was_just_read", "_own_lock"}
-)
-"""Attributes that belong to one object's stream, and not to its clones."""

@@ -48,6 +48,7 @@ class Configured:
     _fields_init: ClassVar[Any] = None
     """The generated `__init__`. The arguments of any other are recorded for `get_config`."""
     _common_arguments: ClassVar[tuple[str, ...]] = ("name",)
+    _init_arguments: tuple[tuple[Any, ...], dict[str, Any]]
     _is_set_up = False
     _cache: dict[Any, Any]
     """What follows from the configuration. Clones share it, and pickles drop it."""

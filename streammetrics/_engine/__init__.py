@@ -1,1 +1,1 @@
-"""The route of a batch, from a call to the accumulators."""
+"""How a batch reaches the accumulators of built-in metrics. Start reading at `update.py`."""

@@ -8,6 +8,7 @@ import math
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from types import EllipsisType
 from typing import Any, TypeVar
 
 import numpy as np
@@ -18,7 +19,7 @@ from streammetrics._inputs.layout import Alignment
 from streammetrics._inputs.spec import BatchSpec
 
 T = TypeVar("T")
-Index = tuple[Any, ...]
+Index = tuple[int | slice | EllipsisType, ...]
 
 # Together these bound the memory of an update: temporaries per thread, and results per wave.
 MAX_THREADS = 4
@@ -26,24 +27,32 @@ WAVE = 4
 
 
 def on_host(alignment: Alignment, spec: BatchSpec) -> list[Index]:
-    """Threads gain more from longer blocks, which fit where no input is copied or wide."""
+    """The blocks of a batch of exactly that spec."""
+    return cut(alignment.positions, samples_on_host(alignment, spec))
+
+
+def samples_on_host(alignment: Alignment, spec: BatchSpec) -> int:
+    """The number of samples in one of NumPy's blocks.
+
+    Threads gain more from longer blocks, which fit the cache where no input is copied or widened.
+    """
+    if alignment.layout.pads_negative:  # Ranking works on several float64 copies of a block.
+        return samples_in(NUMPY.block_elements // 2, alignment.width)
     is_light = spec.p.type_name in ("float32", "int32", "int64") and alignment.is_plain(spec)
-    is_light &= (
-        spec.weights is None
-        and not alignment.layout.ignored
-        and not 1 < alignment.width < SHORT_ROW
-    )
-    return of_at_most(NUMPY.block_elements * (2 if is_light else 1), alignment)
+    is_light &= spec.weights is None and not alignment.layout.ignored
+    is_light &= not 1 < alignment.width < SHORT_ROW
+    return samples_in(NUMPY.block_elements * (2 if is_light else 1), alignment.width)
 
 
-def of_at_most(elements: int, alignment: Alignment) -> list[Index]:
-    return _cut(alignment.positions, max(elements // max(alignment.width, 2), 1))
+def samples_in(elements: int, width: int) -> int:
+    """A sample counts as two elements at least: its label and its prediction."""
+    return max(elements // max(width, 2), 1)
 
 
-def _cut(shape: Shape, samples: int) -> list[Index]:
-    """Indices that split `shape` into even parts of at most `samples` positions.
+def cut(shape: Shape, samples: int) -> list[Index]:
+    """Indices that split `shape` into even blocks of at most `samples` positions.
 
-    The parts depend on nothing else, so the number of threads cannot change a result.
+    The blocks depend on nothing else, so the number of threads cannot change a result.
     """
     if math.prod(shape) <= samples:
         return [(...,)] if math.prod(shape) else []
@@ -51,7 +60,8 @@ def _cut(shape: Shape, samples: int) -> list[Index]:
     length = shape[axis]
     parts = math.ceil(length / (samples // math.prod(shape[axis + 1 :])))
     slices = [slice(length * i // parts, length * (i + 1) // parts) for i in range(parts)]
-    return list(itertools.product(*map(range, shape[:axis]), slices, [...]))
+    outer = itertools.product(*map(range, shape[:axis]))
+    return [(*index, piece, ...) for index in outer for piece in slices]
 
 
 def each_block(xp: Backend, run: Callable[[Index], T], places: Sequence[Index]) -> Iterator[T]:

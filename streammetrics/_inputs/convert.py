@@ -22,9 +22,17 @@ class Masked(NamedTuple):
     values: Array
     is_kept: Array
 
+    @property
+    def size(self) -> int:
+        return int(self.values.size)
+
 
 class Padded(Masked):
     """By a Keras mask: it covers the leading axes, and its positions leave a loss's divisor too."""
+
+
+def unmasked(x: Array) -> Array:
+    return x.values if isinstance(x, Masked) else x
 
 
 def as_numpy(values: Any, argument: str) -> ndarray:
@@ -190,7 +198,7 @@ def for_user_code(values: Any, argument: str) -> Any:
         return _list_for_user_code(values, argument)
     if not (hasattr(values, "__array__") or backend_of(values := unwrapped(values))):
         return values
-    if str(getattr(values, "dtype", "")).startswith(("object", "List")) and len(values.shape) == 1:
+    if is_column_of_objects(values):
         items = list(values)  # A column of a data frame may hold lists or dicts.
         if items and np.iterable(items[0]) and not isinstance(items[0], str | bytes):
             if type(values) is ndarray and isinstance(items[0], ndarray):
@@ -227,3 +235,9 @@ def _first_leaf(values: Any) -> Any:
     if not isinstance(values, list | tuple):
         return values
     return next((leaf for item in values if (leaf := _first_leaf(item)) is not None), None)
+
+
+def is_column_of_objects(values: Any) -> bool:
+    """Whether it is a vector of NumPy, pandas or Polars whose entries may be lists or dicts."""
+    has_objects = str(getattr(values, "dtype", "")).startswith(("object", "List"))
+    return has_objects and len(values.shape) == 1

@@ -9,7 +9,7 @@ from numpy import ndarray
 
 from streammetrics._backends import Array, Backend, Shape
 from streammetrics._backends.base import both, lined_up
-from streammetrics._inputs.convert import MISSING_NAME, Masked
+from streammetrics._inputs.convert import MISSING_NAME, Masked, unmasked
 from streammetrics._inputs.errors import InputError
 from streammetrics._inputs.spec import ArraySpec, BatchSpec, length_of, spare_axis, without
 
@@ -99,6 +99,11 @@ class Layout(NamedTuple):
         ):
             if form.is_text and (has_rows or not self.names):
                 raise InputError(f"{argument} must hold numbers; received text", "text")
+
+    def positions(self, p: Array) -> Shape:
+        """The axes of arranged predictions along which the samples lie."""
+        shape = tuple(p.shape)
+        return shape[:1] if self.whole_items else shape[:-1] if self.pred_rows else shape
 
     def flat(self, xp: Backend, y: Array, p: Array) -> tuple[Array, Array]:
         """Arranged labels and predictions, with one sample after another along the first axis."""
@@ -287,7 +292,7 @@ class Alignment(NamedTuple):
                 elif has_rows != layout.by_entry:
                     mask = ~xp.any(~mask, -1) if has_rows else mask[..., None]
                 is_kept = both(is_kept, mask)
-        y, p = self._as_numbers(xp, *(x.values if isinstance(x, Masked) else x for x in (y, p)))
+        y, p = self._as_numbers(xp, unmasked(y), unmasked(p))
         y, p = self.y_view.of(xp, y), self.p_view.of(xp, p)
         if is_kept is not None:
             weights = is_kept if weights is None else product(xp, weights, is_kept)

@@ -1,13 +1,13 @@
 """A block of samples, and the one mask that says which of them count."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from streammetrics._backends import NUMPY, Array, Backend
 from streammetrics._backends.base import Cells, both, lined_up
-from streammetrics._inputs.convert import Masked
+from streammetrics._inputs.convert import unmasked
 from streammetrics._inputs.errors import InputError
 from streammetrics._inputs.layout import Alignment, Arranged, Layout, product
 from streammetrics._inputs.rules import FINITE_WEIGHTS, BrokenRule, Rule
@@ -33,35 +33,62 @@ def not_ignored(xp: Backend, layout: Layout, y: Array) -> Array | None:
     return is_kept
 
 
+class Block(NamedTuple):
+    """Some or all samples of a batch. Any class axis is last, and the weights hold every mask."""
+
+    y: Array
+    p: Array
+    weights: Array | None = None
+    items: Array | None = None
+    """For each sample, the number of the item that it belongs to, if a measure asks for that."""
+    item_count: int = 0
+
+    @property
+    def arrays(self) -> tuple[Array, ...]:
+        return self[:4]
+
+    def at(self, index: object) -> "Block":
+        """The samples at an index into the leading axes."""
+        y, p, weights, items = (x if x is None else x[index] for x in self.arrays)
+        return Block(y, p, weights, items, self.item_count)
+
+    def flat(self, xp: Backend, layout: Layout) -> "Block":
+        """With one sample after another along the first axis."""
+        y, p, weights, items, item_count = self
+        if y.ndim == 1 == p.ndim and weights is None and items is None and not layout.pred_rows:
+            return self if not layout.true_rows else Block(*layout.flat(xp, y, p))
+        weights = None if weights is None else xp.flat(weights, layout.by_entry)
+        items = None if items is None else xp.flat(items, False)
+        return Block(*layout.flat(xp, y, p), weights, items, item_count)
+
+
 class Samples:
-    """What a measure gets. `y` and `p` are `(samples,)` or `(samples, classes)`.
+    """What a measure gets. `y` and `p` are `(samples,)` or `(samples, classes)`, or whole items.
 
     A sample of weight 0 may hold anything, and the sums here leave it out.
     """
 
-    __slots__ = ("items", "p", "room", "size", "weights", "xp", "y")
+    __slots__ = ("item_count", "items", "p", "size", "weights", "xp", "y")
 
-    def __init__(
-        self, xp: Backend, layout: Layout, arrays: Sequence[Array | None], room: int
-    ) -> None:
-        """From flat labels, predictions, weights and `items`, of a block of at most `room`."""
-        y, p, weights, items = arrays
+    def __init__(self, xp: Backend, layout: Layout, block: Block) -> None:
+        """From a flat block. This is where ignored labels become weights of 0."""
+        y, p, weights, items, self.item_count = block
         y, p = xp.widened(y), xp.widened(p)
         if weights is not None and not xp.is_bool(weights):
             weights = xp.widened(weights)
         if layout.ignored or layout.pads_negative:
             weights = product(xp, weights, not_ignored(xp, layout, y))
-        if weights is not None:
-            (y, p, *others), weights = xp.counted([y, p] + [items] * (items is not None), weights)
-            items = others[0] if others else None
+        if weights is not None and items is not None:
+            (y, p, items), weights = xp.counted([y, p, items], weights)
+        elif weights is not None:
+            (y, p), weights = xp.counted([y, p], weights)
         if weights is not None and weights.ndim == 2 == y.ndim:
             y = xp.where(xp.nonzero(weights), y, xp.zeros_like(y))
-        self.xp, self.y, self.p, self.weights, self.room = xp, y, p, weights, room
+        self.xp, self.y, self.p, self.weights = xp, y, p, weights
         self.items: Array = items
-        """For each sample, its position along the batch's first axis, if a measure asked for it."""
-        self.size: Any = xp.length(p, 0)
+        self.size: int = xp.length(p, 0)
 
-    def check(self, rules: Sequence[Rule]) -> tuple[Array, ...]:
+    def check(self, rules: Iterable[Rule]) -> tuple[Array, ...]:
         """Raise `BrokenRule` where values can be read. Otherwise give whether each rule holds."""
         verdicts = []
         for rule in rules:
@@ -72,10 +99,10 @@ class Samples:
         return tuple(verdicts)
 
     def changed(self, y: Array, p: Array, weights: Array | None) -> "Samples":
-        """The same samples, seen as another problem."""
+        """The same samples with other labels, predictions or weights."""
         twin = object.__new__(Samples)
-        twin.xp, twin.size, twin.room, twin.items = self.xp, self.size, self.room, self.items
-        twin.y, twin.p, twin.weights = y, p, weights
+        twin.xp, twin.size, twin.y, twin.p, twin.weights = self.xp, self.size, y, p, weights
+        twin.items, twin.item_count = self.items, self.item_count
         return twin
 
     def total(self, values: Array, factor: Array | None = None) -> Array:
@@ -120,18 +147,19 @@ class Samples:
             is_kept, amounts = lined_up(xp.nonzero(weights), amounts)
             amounts = xp.where(is_kept, amounts, 0.0)
         amounts = product(xp, weights, amounts)
-        entries = self.room * (places.shape[-1] if places.ndim == 2 else 1)
+        entries = xp.most_samples(self.size) * (places.shape[-1] if places.ndim == 2 else 1)
         if size is not None and xp.is_worth_building(size, entries):
             return xp.scatter_add(places, amounts, size)
         return xp.cells(places, amounts)
 
 
-def all_weights(xp: Backend, alignment: Alignment, arranged: Arranged) -> Array | None:
+def all_weights(xp: Backend, layout: Layout, arranged: Arranged) -> Array | None:
     """The weights and masks of a batch as one, for each sample or entry."""
     weights = product(xp, arranged.weights, arranged.is_real)
-    if weights is None or weights.shape == alignment.weighted_shape:
-        return weights
-    return xp.broadcast_to(weights, alignment.weighted_shape)
+    if weights is None:
+        return None
+    shape = tuple(arranged.p.shape) if layout.by_entry else layout.positions(arranged.p)
+    return weights if weights.shape == shape else xp.broadcast_to(weights, shape)
 
 
 def position_weights(
@@ -142,22 +170,23 @@ def position_weights(
     labels = arranged.y if layout.whole_items else xp.flat(arranged.y, layout.true_rows)
     is_kept = not_ignored(xp, layout, xp.widened(labels))
     if is_kept is not None:
-        is_kept = xp.reshape(is_kept, (*alignment.positions, *is_kept.shape[1:]))
-    return product(xp, all_weights(xp, alignment, arranged), is_kept)
+        is_kept = xp.reshape(is_kept, (*layout.positions(arranged.p), *is_kept.shape[1:]))
+    return product(xp, all_weights(xp, layout, arranged), is_kept)
 
 
 @np.errstate(all="ignore")
 def located(rule: Rule, alignment: Alignment, inputs: Sequence[Any]) -> InputError:
     """Look at a whole batch on the host again, to say where it breaks a rule."""
     xp, layout = NUMPY, alignment.layout
-    given = [x.values if isinstance(x, Masked) else x for x in inputs]
+    given = [unmasked(x) for x in inputs]
     if rule is FINITE_WEIGHTS:
         return rule.located(xp.widened(given[2]), xp.broken(xp.widened(given[2]), rule.bounds))
     y, p, *_ = alignment.arrange(xp, *inputs)
+    positions = layout.positions(p)
     y, p = map(xp.widened, layout.flat(xp, y, p))
     is_kept = position_weights(xp, alignment, *inputs)
     if is_kept is not None:
-        is_kept = xp.flat(xp.widened(is_kept) != 0, is_kept.ndim > len(alignment.positions))
+        is_kept = xp.flat(xp.widened(is_kept) != 0, is_kept.ndim > len(positions))
         y = np.where(is_kept, y, np.zeros_like(y)) if is_kept.ndim == 2 == y.ndim else y
     values = rule.values(xp, y, p, None)
     if is_kept is not None and is_kept.ndim > values.ndim:
@@ -165,5 +194,5 @@ def located(rule: Rule, alignment: Alignment, inputs: Sequence[Any]) -> InputErr
     is_broken = both(xp.broken(values, rule.bounds), is_kept)
     text = given[rule.argument == "y_pred"]
     values = text.reshape(-1) if text.dtype.kind == "U" and layout.names else values
-    shape = (*alignment.positions, *values.shape[1:])
+    shape = (*positions, *values.shape[1:])
     return rule.located(values.reshape(shape), is_broken.reshape(shape))

@@ -21,15 +21,15 @@ MAX_STATE_BYTES = 1 << 30
 Aggregation = str | Callable[[ndarray, ndarray], ndarray]
 
 
-class Backlog(Protocol):
-    def drain(self) -> None: ...
+class Pending(Protocol):
+    def flush(self) -> None: ...
 
 
 class State:
     """One piece of state. `raw` is replaced, never changed, so that a reference is a snapshot."""
 
-    backlog: Backlog | None = None
-    """Holds statistics that have yet to reach this state."""
+    pending: Pending | None = None
+    """The stream whose queued batches have yet to reach this state. Any access folds them."""
 
     def __init__(self, name: str, initial: Any) -> None:
         self.name = name
@@ -38,20 +38,20 @@ class State:
 
     @property
     def raw(self) -> Any:
-        if self.backlog is not None:
-            self.backlog.drain()
+        if self.pending is not None:
+            self.pending.flush()
         return self._raw
 
     def set(self, raw: Any) -> None:
-        if self.backlog is not None:
-            self.backlog.drain()
+        if self.pending is not None:
+            self.pending.flush()
         transaction = current_transaction()
         if transaction is not None and id(self) not in transaction.undos:
             transaction.undos[id(self)] = partial(setattr, self, "_raw", self._raw)
         self._raw = raw
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_raw": self.raw, "backlog": None}
+        return vars(self) | {"_raw": self.raw, "pending": None}
 
     def parts(self) -> Iterable[Any]:
         """The metrics that it holds."""
@@ -64,7 +64,7 @@ class State:
         """The same declaration, with nothing in it."""
         twin = object.__new__(type(self))
         for name, value in vars(self).items():  # One by one, so that clones share their keys.
-            if name != "backlog":
+            if name != "pending":
                 setattr(twin, name, value)
         twin._raw = self.initial
         return twin

@@ -4,7 +4,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from streammetrics._backends import active_compiler, backend_of, make_traceable, unwrapped
+from streammetrics._engine.completeness import require_whole
 from streammetrics._engine.host_calls import compiled_call
+from streammetrics._engine.stream import defer
 from streammetrics._inputs.convert import for_metrics, leaves
 from streammetrics._inputs.errors import InputError
 from streammetrics._state.transaction import atomically
@@ -13,7 +15,7 @@ from streammetrics._stateless.packing import Packed, Slots
 
 
 def variables_of(owner: Any) -> list[Any]:
-    metrics = [metric for metric, _ in owner._members]
+    metrics = [member.metric for member in owner._members]
     if any(True for state in owner._declared for _ in state.parts()):
         problem = "a wrapper's state grows with its data, so it has no variables"
         fix = "Call update_state, and inside jax.jit do so through jax.debug.callback."
@@ -29,7 +31,7 @@ def variables_of(owner: Any) -> list[Any]:
 
 
 def initial(owner: Any) -> list[Any]:
-    owner._latest_values = None
+    owner._stream.error_in_values = None
     variables = owner.clone().variables
     return [x.unchecked_value() if isinstance(x, Packed) else x.value for x in variables]
 
@@ -53,11 +55,11 @@ def updated(owner: Any, values: Sequence[Any], args: Sequence[Any], kwargs: dict
         return _traced(owner, values, args, kwargs)
 
     def update() -> list[Any]:
-        refusal = owner._refusal
+        error = owner._stream.deferred_error
         owner.update_state(*args, **kwargs)
-        owner._set_refusal(None)  # It waits for a read.
-        owner._require_sound()
-        owner._set_refusal(refusal)
+        defer(owner, None)  # An error that the values brought along waits for a read.
+        require_whole(owner)
+        defer(owner, error)
         return [variable.value for variable in owner.variables]
 
     return _supposing(owner, values, update)

@@ -16,7 +16,7 @@ from numpy import ndarray
 
 from streammetrics._backends import Shape, active_compiler
 from streammetrics._backends.numpy_types import widened
-from streammetrics._engine.host_calls import DeferredError
+from streammetrics._engine.stream import DeferredError, defer
 from streammetrics._formulas.sketch import FIELDS
 from streammetrics._inputs.convert import as_numpy
 from streammetrics._inputs.errors import InputError
@@ -162,7 +162,7 @@ class Sums(Slot):
     @property
     def value(self) -> ndarray:
         values = [variable.value.ravel() for variable in self.variables]
-        header, refusal = np.zeros(HEADER), self.owner._refusal
+        header, refusal = np.zeros(HEADER), self.owner._stream.deferred_error
         if refusal is not None and not refusal.is_reported:
             header[:2] = refusal.batches, code_of(refusal.message)
         return as_pairs(np.concatenate([header, *values]))
@@ -171,19 +171,19 @@ class Sums(Slot):
         header, *pieces = np.split(array.sum(0, float), self.starts)
         for variable, piece in zip(self.variables, pieces, strict=True):
             variable.assign(piece.reshape(variable.shape))
-        self.owner._set_refusal(self._refusal_in(header, given))
+        defer(self.owner, self._refusal_in(header, given))
 
     def _refusal_in(self, header: ndarray, given: object) -> DeferredError | None:
         """Values cannot note that they were reported, so the owner remembers the last ones."""
         batches, code, since = map(int, header)
         if not batches:
             return None
-        known: _Sighting | None = self.owner._latest_values
+        known: _Sighting | None = self.owner._stream.error_in_values
         if known and known[:2] == (batches, code) and (since > known.since or given is known.array):
             return known.refusal
         message = _messages.get(code, f"{self.owner!r}: a batch held values that it cannot take.")
         refusal = DeferredError(message, batches)
-        self.owner._latest_values = _Sighting(batches, code, since, given, refusal)
+        self.owner._stream.error_in_values = _Sighting(batches, code, since, given, refusal)
         return refusal
 
 
@@ -294,7 +294,7 @@ class Slots(NamedTuple):
 
     @classmethod
     def of(cls, owner: Any) -> "Slots":
-        metrics = [metric for metric, _ in owner._members]
+        metrics = [member.metric for member in owner._members]
         unsized: list[Open | Sketched] = []
         for metric in metrics:
             found = [x for x in metric._accumulators if is_open(x)]

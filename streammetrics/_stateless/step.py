@@ -11,7 +11,8 @@ from numpy import ndarray
 from streammetrics._backends import Array, Shape
 from streammetrics._backends.base import Cells
 from streammetrics._backends.jax import JAX as xp
-from streammetrics._engine.plan import Members, Plan
+from streammetrics._engine.plan import Plan
+from streammetrics._engine.recipe import Member
 from streammetrics._inputs.errors import InputError
 from streammetrics._inputs.schema import START_AGAIN, Schema, require_same_width
 from streammetrics._state.statistics import Statistic
@@ -37,12 +38,12 @@ class _Change(NamedTuple):
 
 
 def updated(
-    members: Members, slots: Slots, values: Sequence[Array], inputs: Sequence[Any]
+    members: Sequence[Member], slots: Slots, values: Sequence[Array], inputs: Sequence[Any]
 ) -> list[Array]:
     # The values, not the metrics, know how the stream has been read.
-    schemas = [Schema(choice=metric._status.schema.choice) for metric, _ in members]
+    schemas = [Schema(choice=x.metric._status.schema.choice) for x in members]
     plan = Plan(xp, members, inputs, schemas)
-    if not plan.parts:
+    if not plan.groups:
         return list(values)
     can_grow = not any(map(xp.is_in_loop, values))
 
@@ -55,27 +56,31 @@ def updated(
 class _Step:
     """One measured batch. Its dicts go by the `id` of a variable or a metric."""
 
-    def __init__(self, plan: Plan, members: Members, inputs: Sequence[Any], can_grow: bool) -> None:
+    def __init__(
+        self, plan: Plan, members: Sequence[Member], inputs: Sequence[Any], can_grow: bool
+    ) -> None:
         self.can_grow = can_grow
-        self.is_huge = any(
-            part.size * part.alignment.width > _EXACT_IN_FLOAT32 for part in plan.parts
-        )
+        sizes = (math.prod(x.alignment.positions) * x.alignment.width for x in plan.groups)
+        self.is_huge = max(sizes) > _EXACT_IN_FLOAT32
         self.checks: list[_Check] = []
-        self.amounts: dict[int, Statistic] = {}
+        self.amounts: dict[int, Any] = {}
         self.schemas: dict[int, Schema] = {}
         found = []
-        for part in plan.parts:
-            block = part.flat(xp, part.arranged(xp, inputs))
-            found.append(part.finished(xp, part.measure(xp, block)))
-            errors = (str(part.error(members, rule, None)) for rule in part.rules)
-            self.checks += map(_Check._make, zip(found[-1][0], errors, strict=True))
-        for index, position, measure, recipe in plan.routes:
-            _, count, *statistics = found[position]
-            own = statistics[measure]
-            own = own if recipe.share is None else recipe.share(xp, own)
-            self._assign(members[index][0], own, recipe.schema, count)
+        for group in plan.groups:
+            block = group.with_items(xp, group.arranged(xp, inputs)).flat(xp, group.layout)
+            measured = group.scored(xp, group.measure(xp, block))
+            assert measured is not None  # A plan has no group for an empty batch.
+            found.append(measured)
+            errors = (str(group.error(rule, members)) for rule in group.rules)
+            self.checks += map(_Check._make, zip(measured.verdicts, errors, strict=True))
+        for assignment in plan.assignments:
+            metric, measured = members[assignment.member].metric, found[assignment.group]
+            amounts = assignment.amounts(xp, measured)
+            self._assign(metric, amounts, assignment.recipe.schema, measured.counted)
 
-    def _assign(self, metric: Any, amounts: Statistic, schema: Schema, count: Array) -> None:
+    def _assign(
+        self, metric: Any, amounts: Sequence[Statistic], schema: Schema, count: Array
+    ) -> None:
         for variable, amount in zip(metric._accumulators, amounts, strict=True):
             if isinstance(amount, Cells) and packing.is_open(variable) and not schema.width:
                 problem = "under jax.jit, the shapes alone must tell how many classes there are"

@@ -8,12 +8,15 @@ from typing import Any, Self
 
 from streammetrics._backends import active_compiler
 from streammetrics._backends.extras import require
-from streammetrics._base.stateful import Feeding, Scalar, Stateful
+from streammetrics._base.stateful import Feeding, Scalar, Stateful, named_scalars
 from streammetrics._config import serialization
 from streammetrics._config.options import TEXT
 from streammetrics._display.text import printable, shown
-from streammetrics._engine import plan, route
+from streammetrics._engine.completeness import report_deferred_error
 from streammetrics._engine.host_calls import compiled_call, on_host
+from streammetrics._engine.recipe import Member
+from streammetrics._engine.stream import Stream
+from streammetrics._engine.update import update
 from streammetrics._inputs.errors import InputError
 from streammetrics._state.transaction import atomically
 from streammetrics._state.variable import State
@@ -120,12 +123,12 @@ class MetricCollection(Stateful):
     def _feed(self) -> Feed:
         if self._known_feed is None:
             for member in self._nested().values():
-                vars(member)["_own_lock"] = self._lock
+                member._stream.lock = self._stream.lock
             self._known_feed = Feed({output: self._members_of(output) for output in self._outputs})
         return self._known_feed
 
     @property
-    def _members(self) -> plan.Members:
+    def _members(self) -> Sequence[Member]:
         return self._feed.routed
 
     @property
@@ -154,21 +157,21 @@ class MetricCollection(Stateful):
             return
         feed = self._known_feed or self._feed
         if feed.is_direct and not values:
-            route.update(self, (y_true, y_pred, sample_weight))
+            update(self, (y_true, y_pred, sample_weight))
             return
         try:
             inputs = feed.inputs(y_true, y_pred, sample_weight, values)
             if feed.called:
-                with self._lock:
+                with self._stream.lock:
                     atomically(partial(self._update_all, inputs, values))
             else:
-                route.update(self, feed.for_route(inputs))
+                update(self, feed.for_route(inputs))
         except InputError as error:
             raise self._blame(error) from None
 
     def _update_all(self, inputs: Sequence[Any], values: Mapping[str, Any]) -> None:
         if self._members:
-            route.update(self, self._feed.for_route(inputs))
+            update(self, self._feed.for_route(inputs))
         self._feed.call(inputs, values)
 
     def _inputs(
@@ -196,8 +199,8 @@ class MetricCollection(Stateful):
 
     def _has_data(self) -> bool:
         # A built-in metric knows about ignored labels, which a user's own may count.
-        judges = self._feed.scorers or self._nested().values()
-        return any(member._has_data() for member in judges)
+        witnesses = self._feed.scorers or self._nested().values()
+        return any(member._has_data() for member in witnesses)
 
     def _feeding(self) -> Feeding:
         return Feeding(keywords=frozenset(self._feed.keywords))
@@ -229,15 +232,15 @@ class MetricCollection(Stateful):
     @on_host
     def _end_epoch(self, history: History | None) -> None:
         self._unfinished.reset()
-        self._report()
+        report_deferred_error(self)
         for member in self._nested().values():
-            member._report()
+            report_deferred_error(member)
         if not self._has_data():
             problem = "the epoch saw no data"
             fix = "An iterator can be read only once: make a new one. Padding does not count."
             raise self._blame(InputError(problem, fix))
         if history is not None:
-            history._record(self._named_scalars(None), self)
+            history._record(named_scalars(self, None), self)
 
     def evaluate(
         self,
@@ -280,7 +283,7 @@ class MetricCollection(Stateful):
     def clone(self, prefix: str | None = None) -> Self:
         """The same members with no state, under another prefix if one is given."""
         twin = type(self).__new__(type(self))
-        vars(twin).update(self.__getstate__(), _declared=[], _cache=self._cache, _refusal=None)
+        vars(twin).update(self.__getstate__(), _declared=[], _cache=self._cache, _stream=Stream())
         twin._outputs = {
             output: {name: member.clone() for name, member in named.items()}
             for output, named in self._outputs.items()
@@ -289,7 +292,8 @@ class MetricCollection(Stateful):
         twin.prefix = self.prefix if prefix is None else prefix
         return twin
 
-    def _identity(self) -> Any:
+    @property
+    def _identity(self) -> Mapping[str, object]:
         # Each member compares its own configuration when it merges.
         return {"metrics": sorted(self._nested())}
 

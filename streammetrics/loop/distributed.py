@@ -44,13 +44,13 @@ def synchronize(
         # One shard at a time, so that memory does not grow with the workers.
         for worker, message in enumerate(messages):
             if "error" in message:
-                raise ValueError(f"On worker {worker}, {message['error']}")
+                raise InputError.complete(f"On worker {worker}, {message['error']}")
             shard = local.clone()
             shard.load_state_dict(message)
             merged.merge_state([shard])
     except InputError as error:
         raise local._blame(error) from None
-    merged._is_shared = True
+    merged._stream.is_synchronized = True
     return merged
 
 

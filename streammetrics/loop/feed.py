@@ -1,14 +1,14 @@
 """Hands one call's arguments to the members of a collection, each in the way that it wants."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from streammetrics._backends import NUMPY
 from streammetrics._base.stateful import Feeding, Stateful
-from streammetrics._engine.keywords import Weigher
-from streammetrics._engine.recipe import InputMap
+from streammetrics._engine.keywords import KeywordWeights
+from streammetrics._engine.recipe import InputMap, Keyword, Member
 from streammetrics._inputs.convert import Padded, as_numpy, converted
 from streammetrics._inputs.errors import InputError
 from streammetrics._inputs.layout import ignored_ids
@@ -17,15 +17,25 @@ from streammetrics.metrics.members import agreed
 from streammetrics.metrics.wrapped import MeanMetricWrapper
 
 
+class _Called(NamedTuple):
+    """A member whose own `update_state` must be called, because the engine cannot do its work."""
+
+    name: str
+    metric: Stateful
+    feeding: Feeding
+    labels: InputMap
+    keyword: Keyword | None
+
+
 class Feed:
     """The inputs of a call are three for each output, then keywords' and functions' values."""
 
     def __init__(self, outputs: Mapping[str | None, Mapping[str, Stateful]]) -> None:
         self.outputs = list(outputs)
         self.names = ["y_true", "y_pred", "sample_weight"] * len(outputs)
-        self.routed: list[tuple[Any, InputMap]] = []
+        self.routed: list[Member] = []
         """The built-in metrics, which the engine takes together."""
-        self.called: list[tuple[str, Stateful, Feeding, InputMap]] = []
+        self.called: list[_Called] = []
         self.keywords: set[str] = set()
         self._extras: list[tuple[Any, InputMap]] = []
         """What gives each further input: a keyword, or a member's function, which gives two."""
@@ -35,32 +45,29 @@ class Feed:
             ignored = ignored_ids(given | {"class_names": agreed(members.values(), "class_names")})
             for name, member in members.items():
                 self._add(name, member, labels, ignored)
-        scored = {i for _, source in self.routed if source.values is None for i in source[:3]}
-        beside = [source for _, source in self.routed if source.values is not None]
-        self._only_counted = {source.y for source in beside} - scored
-        read = scored | {i for source in beside for i in (source.y, source.weights, source.values)}
+        scored = {i for x in self.routed if x.keyword is None for i in x.inputs}
+        beside = [(x.inputs, x.keyword) for x in self.routed if x.keyword is not None]
+        self._only_counted = {labels.y for labels, _ in beside} - scored
+        read = scored | {i for x, keyword in beside for i in (x.y, x.weights, keyword.position)}
         self._unread = set(range(len(self.names))) - read
-        self.scorers = [metric for metric, source in self.routed if source.values is None]
+        self.scorers: list[Any] = [x.metric for x in self.routed if x.keyword is None]
         self.is_direct = self.outputs == [None] and not (self.called or self._extras)
 
-    def _add(self, name: str, member: Stateful, labels: InputMap, ignored: Any) -> None:
-        feeding, place = member._feeding(), len(self.names)
-        source = labels
+    def _add(self, name: str, member: Any, labels: InputMap, ignored: Any) -> None:
+        feeding, place, keyword = member._feeding(), len(self.names), None
         if feeding.takes_values:
-            source = labels._replace(
-                values=place, averages=feeding.averages_values, ignored=ignored
-            )
+            keyword = Keyword(place, feeding.averages_values, *ignored)
             self.names.append(name)
             self._extras.append((name, labels))
         self.keywords |= feeding.keywords | ({name} if feeding.takes_values else set())
         if not getattr(member, "_is_routed", False):
-            self.called.append((name, member, feeding, source))
+            self.called.append(_Called(name, member, feeding, labels, keyword))
             return
         if isinstance(member, MeanMetricWrapper) and not member._is_formula:
-            source = InputMap(place, place, place + 1)
             self.names += member._input_names
             self._extras.append((member, labels))
-        self.routed.append((member, source))
+            labels = InputMap(place, place, place + 1)
+        self.routed.append(Member(member, labels, keyword))
 
     def inputs(
         self,
@@ -86,7 +93,7 @@ class Feed:
                     raise InputError(f"{extra} must be a number; received None")
                 found.append(values[extra])
             else:
-                found += extra._prepared(*(found[i] for i in labels[:3]), is_traced)
+                found += extra._prepared(*labels.pick(found), is_traced)
         return found
 
     def _by_output(self, y_true: Any, y_pred: Any, weights: Any) -> list[Any]:
@@ -116,44 +123,46 @@ class Feed:
 
     def call(self, inputs: Sequence[Any], values: Mapping[str, Any]) -> None:
         """Update the members that the engine does not."""
-        for name, member, feeding, source in self.called:
-            *arguments, weights = (inputs[i] for i in source[:3])
+        for name, member, feeding, labels, keyword in self.called:
+            *arguments, weights = (inputs[position] for position in labels)
             keywords = {key: values[key] for key in feeding.keywords}
-            if source.values is not None:
-                weigher, host = self._weigher(source, inputs, values[name], name)
-                arguments, weights = [values[name]], weigher(NUMPY, host)[1]
-                if weigher.is_scalar and weights is not None:
+            if keyword is not None:
+                is_scalar, weights = self._keyword_weights(name, labels, keyword, inputs)
+                arguments = [values[name]]
+                if is_scalar and weights is not None:
                     if not weights:
                         continue
-                    weights = float(weights) if source.averages else None
+                    weights = float(weights) if keyword.is_averaged else None
             if weights is not None:
                 keywords["sample_weight"] = weights
             member.update_state(*arguments, **keywords)
 
-    def _weigher(self, source: InputMap, inputs: Sequence[Any], value: Any, name: str) -> Any:
-        """And its inputs on the host. Of the predictions, only their shape and mask matter."""
-        y, p, weights = (inputs[i] for i in source[:3])
-        given = {"y_true": _first_array(y), "sample_weight": weights, name: value}
+    def _keyword_weights(
+        self, name: str, labels: InputMap, keyword: Keyword, inputs: Sequence[Any]
+    ) -> tuple[bool, Any]:
+        """Whether a keyword's value stands for the whole batch, and its weights on the host."""
+        y, p, weights = (inputs[position] for position in labels)
+        given = {
+            "y_true": _first_array(y),
+            "sample_weight": weights,
+            name: inputs[keyword.position],
+        }
         y, weights, value = (
             x if x is None else converted(NUMPY, x, None, n) for n, x in given.items()
         )
-        scorers = [
-            metric
-            for metric, own in self.routed
-            if own == InputMap(source.y, source.p, source.weights)
-        ]
+        scorers: list[Any] = [x.metric for x in self.routed if x[1:] == (labels, None)]
         scorers.sort(key=lambda metric: not metric._layout.ignored)
         alignment = None
         blank: Any = None
-        if scorers:
-            blank = np.broadcast_to(
-                np.float32(0), tuple(p.shape) if hasattr(p, "shape") else np.shape(p)
-            )
+        if scorers:  # Of the predictions only their shape and mask matter, so they stay put.
+            shape = tuple(p.shape) if hasattr(p, "shape") else np.shape(p)
+            blank = np.broadcast_to(np.float32(0), shape)
             if (mask := getattr(p, "_keras_mask", None)) is not None:
                 blank = Padded(blank, as_numpy(mask, "the mask of y_pred") != 0)
             alignment = scorers[0]._alignment(spec_of(NUMPY, y, blank, weights))
         host = [y, blank, weights, value]
-        return Weigher(NUMPY, source._replace(y=0, p=1, weights=2, values=3), host, alignment), host
+        weigh = KeywordWeights(NUMPY, InputMap(), keyword._replace(position=3), host, alignment)
+        return weigh.is_scalar, weigh(NUMPY, host)[1]
 
 
 def _first_array(labels: Any) -> Any:

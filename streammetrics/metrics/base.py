@@ -11,7 +11,7 @@ import numpy as np
 from streammetrics._backends import backend_of
 from streammetrics._backends.numpy_types import rounded, widened
 from streammetrics._base.stateful import UNBOUNDED, Feeding, Scalar, Stateful
-from streammetrics._config.fields import blamed, is_built_in
+from streammetrics._config.fields import is_built_in
 from streammetrics._config.options import CHECKS, one_of
 from streammetrics._engine.host_calls import on_host
 from streammetrics._inputs.convert import as_numpy, for_user_code
@@ -62,9 +62,6 @@ class Metric(Stateful):
     """The lowest and the highest possible result. A confidence interval stays between them."""
     _checks = {key: CHECKS[key] for key in ("name", "dtype")}
     _common_arguments = ("name", "dtype")
-    _was_fed = False
-    _undeclared: frozenset[str] = frozenset()
-    """Attributes that `update_state` has changed, and that are no variables."""
 
     def __init__(self, dtype: str | None = None, name: str | None = None) -> None:
         self.dtype, self.name = dtype, name
@@ -171,38 +168,12 @@ class Metric(Stateful):
         }
         return dict({id(child): (path, child) for path, child in _held("", public)}.values())
 
-    def reset_state(self) -> None:
-        """Return every variable to its initial value."""
-        super().reset_state()
-        if self._was_fed:
-            self._was_fed = False
-
-    def _forget(self) -> None:
-        super()._forget()
-        self._was_fed = False
-
-    def _require_declared(self, purpose: str) -> None:
-        """A subclass that overrides the method `purpose` may look after such state itself."""
-        if self._undeclared and getattr(type(self), purpose, None) is getattr(
-            Metric, purpose, None
-        ):
-            names = ", ".join(f"self.{name}" for name in sorted(self._undeclared))
-            problem = f"update_state changes {names}, which {purpose or 'this'} would lose"
-            raise self._blame(InputError(problem, "Keep all state in variables from add_variable."))
-
-    def _require_resettable(self) -> None:
-        self._require_declared("reset_state")
-        super()._require_resettable()
-
-    def _require_sound(self, purpose: str = "") -> None:
-        self._require_declared(purpose)
-        super()._require_sound(purpose)
-
     def _has_data(self) -> bool:
         own = (x for x in self._declared if isinstance(x, Variable) and x.raw is not x.initial)
         has_changed = any(not np.array_equal(x.value, x.fresh().value) for x in own)
         has_changed |= any(len(x) for x in self._declared if isinstance(x, ArrayList))
-        return self._was_fed or has_changed or any(x._has_data() for x in self._nested().values())
+        has_changed |= any(child._has_data() for child in self._nested().values())
+        return self._stream.was_fed or has_changed
 
     def _class_names(self, given: Sequence[object] | None) -> Sequence[object] | None:
         """For the entries of an array result."""
@@ -280,7 +251,6 @@ def _returning_snapshots(result: Callable[..., Any]) -> Callable[..., Any]:
 def _guarded(update_state: Callable[..., Any]) -> Callable[..., Any]:
     """Give a user's `update_state` NumPy, watch what it changes, and undo that if it raises."""
 
-    @blamed
     @functools.wraps(update_state)
     def wrapper(self: Metric, *args: Any, **kwargs: Any) -> Any:
         inputs = [for_user_code(x, f"argument {i}") for i, x in enumerate(args, 1)]
@@ -295,7 +265,9 @@ def _guarded(update_state: Callable[..., Any]) -> Callable[..., Any]:
             if after != before:
                 changed = {name for name in after if after[name] != before.get(name, ())}
                 self._undeclared |= changed
-            self._was_fed = self._was_fed or _has_weight(inputs, keywords)
+            if not self._stream.was_fed and _has_weight(inputs, keywords):
+                on_rollback(functools.partial(setattr, self._stream, "was_fed", False))
+                self._stream.was_fed = True
             return outcome
 
         return atomically(update)

@@ -10,10 +10,11 @@ from attrs import field
 from numpy import ndarray
 
 from streammetrics._backends import Backend
+from streammetrics._backends.base import Cells
 from streammetrics._config.fields import configured
 from streammetrics._config.options import Ignored, Names
 from streammetrics._engine.host_calls import reads_state
-from streammetrics._engine.recipe import Measure, Recipe
+from streammetrics._engine.recipe import Measure, PerItem, Recipe
 from streammetrics._formulas import agreement, outcomes
 from streammetrics._formulas.outcomes import Classes
 from streammetrics._formulas.thresholds import Cutoffs
@@ -27,12 +28,16 @@ from streammetrics._state.variable import Variable
 from streammetrics.metrics.counting import single_label
 from streammetrics.metrics.streaming import StreamingMetric, require_class_names
 
+_MOST_CELLS = 1 << 13
+"""How many pairs of an image and a class to count at a time."""
 
-def _overlaps(samples: Samples, classes: Classes, images: int, scored: tuple[bool, ...]) -> Any:
+
+def _overlaps(samples: Samples, classes: Classes, scored: tuple[bool, ...]) -> Any:
     """By image and class, the weight of hits, labels and predictions; and each image's size."""
+    xp, count, images = samples.xp, len(scored), samples.item_count
     actual, predicted = classes.of(samples)
-    xp, count = samples.xp, len(scored)
-    items = xp.ids(samples.items, images) * int(images > 1)
+    actual = xp.ids(actual, count)  # An ignored label is out of range, and a device keeps it.
+    items = xp.ids(samples.items, images)
     first = xp.cast(items, actual.dtype) * count
     is_kept = None if samples.weights is None else xp.nonzero(samples.weights)
     return (
@@ -43,14 +48,14 @@ def _overlaps(samples: Samples, classes: Classes, images: int, scored: tuple[boo
     )
 
 
-def _by_image(
-    xp: Backend, found: Any, classes: Classes, images: int, scored: tuple[bool, ...]
-) -> Any:
+def _by_image(xp: Backend, found: Any, classes: Classes, scored: tuple[bool, ...]) -> Any:
     """The total and weight of the images' scores, and the same for each class."""
+    sizes = found[3]
+    images = int(sizes.places.max()) + 1 if isinstance(sizes, Cells) else len(sizes)
     hits, actual, predicted = (
         xp.wide(dense(xp, x, images * len(scored))).reshape(images, -1) for x in found[:3]
     )
-    weights = xp.ratio(actual.sum(1), xp.wide(dense(xp, found[3], images)))
+    weights = xp.ratio(actual.sum(1), xp.wide(dense(xp, sizes, images)))
     is_present = (actual + predicted != 0) & np.array([scored])
     scores = xp.where(is_present, xp.ratio(2 * hits, actual + predicted), 0.0)
     means, shown = (
@@ -121,17 +126,16 @@ class DiceScore(StreamingMetric):
         if not self.per_image:
             return Recipe(layout, rules, Measure(outcomes.pair_outcomes, (classes,)), schema)
         positions = layout.align(spec).positions
-        # The reading keeps the number of axes of an image, by which a squeezed one is known.
-        images = 1 if len(positions) == settled.is_sequence else positions[0]
+        # The schema keeps the number of axes of an image, by which a squeezed one is known.
+        has_image_axis = len(positions) != settled.is_sequence
         schema = schema._replace(is_sequence=max(len(positions) - 1, 0))
         scored = (
             (False, True)
             if is_binary
             else tuple(i not in layout.ignored for i in range(schema.width))
         )
-        return Recipe(
-            layout, rules, Measure(_overlaps, (classes, images, scored), _by_image), schema
-        )
+        per_image = PerItem(_by_image, max(_MOST_CELLS // len(scored), 1), has_image_axis)
+        return Recipe(layout, rules, Measure(_overlaps, (classes, scored), per_image), schema)
 
     @reads_state
     def per_class(self) -> ndarray:

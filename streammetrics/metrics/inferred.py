@@ -74,8 +74,7 @@ class Inferred(WeightedMean):
             return None
         metric = self._candidate(choice)
         vars(metric).update(
-            {key: vars(self)[key] for key in ("_declared", "_status", "total", "count")},
-            _refusal=self._refusal,
+            {key: vars(self)[key] for key in ("_declared", "_status", "_stream", "total", "count")}
         )
         return metric
 

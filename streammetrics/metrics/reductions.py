@@ -8,9 +8,9 @@ from typing import Any, ClassVar
 from streammetrics._backends import active_compiler
 from streammetrics._base.stateful import Feeding
 from streammetrics._config.fields import configured
-from streammetrics._engine import route
 from streammetrics._engine.host_calls import compiled_call
 from streammetrics._engine.recipe import InputMap, Measure, Recipe
+from streammetrics._engine.update import update
 from streammetrics._inputs.errors import InputError
 from streammetrics._inputs.layout import Layout
 from streammetrics._inputs.samples import Samples
@@ -31,7 +31,7 @@ class OfValues(StreamingMetric):
     def update_state(self, values: Input, sample_weight: Input = None) -> None:  # type: ignore[override]
         """Take in a value or an array of them. A refused call changes nothing."""
         if (compiler := active_compiler()) is None:
-            route.update(self, (values, sample_weight))
+            update(self, (values, sample_weight))
         else:
             compiled_call(compiler, self, "update_state", (values, sample_weight), {})
 
@@ -117,9 +117,10 @@ class Sum(OfValues):
 class _Extreme(OfValues):
     extreme: Extreme
     count: Variable
+    _sign: ClassVar[int]
 
     def _state(self) -> Sequence[Variable]:
-        return Extreme("extreme", *self._takes.measure.options), Variable("count")
+        return Extreme("extreme", self._sign), Variable("count")
 
     def result(self) -> float:
         return float(self.extreme.raw) if self.count.raw else 0.0
@@ -133,7 +134,8 @@ class Min(_Extreme):
     2.0
     """
 
-    _takes = Recipe(Layout(), (), Measure(_extreme, (-1,)))
+    _sign = -1
+    _takes = Recipe(Layout(), (), Measure(_extreme, (_sign,)))
 
     name: str = "min"
     dtype: str | None = None
@@ -147,7 +149,8 @@ class Max(_Extreme):
     -2.0
     """
 
-    _takes = Recipe(Layout(), (), Measure(_extreme, (1,)))
+    _sign = 1
+    _takes = Recipe(Layout(), (), Measure(_extreme, (_sign,)))
 
     name: str = "max"
     dtype: str | None = None

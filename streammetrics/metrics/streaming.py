@@ -7,10 +7,9 @@ from numpy.typing import ArrayLike
 
 from streammetrics._backends import active_compiler
 from streammetrics._config.fields import derived, is_built_in
-from streammetrics._engine import route
 from streammetrics._engine.host_calls import compiled_call
-from streammetrics._engine.plan import Members
-from streammetrics._engine.recipe import InputMap, Recipe
+from streammetrics._engine.recipe import InputMap, Member, Recipe
+from streammetrics._engine.update import update
 from streammetrics._inputs.errors import CHANNELS_FIRST, InputError
 from streammetrics._inputs.layout import Alignment, Layout, ignored_ids, labelled
 from streammetrics._inputs.schema import Schema
@@ -26,7 +25,7 @@ Input = ArrayLike | Any
 
 
 class StreamingMetric(Metric):
-    """It names its accumulators, a recipe for each batch spec of batch, and a final score."""
+    """A metric that the engine updates. It defines `_state`, `_recipe` and `result`."""
 
     _size_argument = "num_classes"
     """What states the number of columns ahead of the first batch."""
@@ -39,14 +38,18 @@ class StreamingMetric(Metric):
         return not is_built_in(author)
 
     def _state(self) -> Sequence[Variable]:
-        """Check the arguments against each other, and make the accumulators.
+        """Hook: check the arguments against each other, and make the accumulators.
 
         Each becomes the attribute of its name. Their names and order are the checkpoint format.
         """
         raise NotImplementedError
 
     def _recipe(self, spec: BatchSpec, settled: Schema) -> Recipe:
-        """Depends on nothing but the configuration and its arguments."""
+        """Hook: how to take in batches like `spec`, given what earlier ones have `settled`.
+
+        The recipe serves batches with any number of samples, so it may depend on types, on the
+        number of axes and on the width of rows, but on no other length.
+        """
         raise NotImplementedError
 
     def update_state(self, y_true: Input, y_pred: Input, sample_weight: Input = None) -> None:
@@ -55,7 +58,7 @@ class StreamingMetric(Metric):
         `sample_weight` is a scalar, or lines up with the leading axes. Weight 0 removes a sample.
         """
         if (compiler := active_compiler()) is None:
-            route.update(self, (y_true, y_pred, sample_weight))
+            update(self, (y_true, y_pred, sample_weight))
         else:
             compiled_call(compiler, self, "update_state", (y_true, y_pred, sample_weight), {})
 
@@ -71,8 +74,8 @@ class StreamingMetric(Metric):
         return self._declared[: self._own_variables]
 
     @property
-    def _members(self) -> Members:
-        return ((self, self._input_map),)
+    def _members(self) -> Sequence[Member]:
+        return (Member(self, self._input_map),)
 
     @property
     def _is_routed(self) -> bool:
@@ -120,7 +123,7 @@ class StreamingMetric(Metric):
         self._status.set(Status(other._status.schema))
 
     def _merge(self, others: list[Any]) -> None:
-        # The readings first, since their error says best why states do not fit together.
+        # The schemas first, since their error says best why states do not fit together.
         self._status.merge([other._status for other in others])
         super()._merge(others)
 

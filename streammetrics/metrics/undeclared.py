@@ -1,5 +1,6 @@
 """Noticing that a user's metric keeps state outside its variables."""
 
+import inspect
 import itertools
 import zlib
 from collections import deque
@@ -10,24 +11,16 @@ import numpy as np
 from streammetrics._base.stateful import Stateful
 from streammetrics._state.variable import State
 
-_OURS = frozenset(
-    {
-        "_was_just_read",
-        "_own_lock",
-        "_init_arguments",
-        "_cache",
-        "_declared",
-        "_was_fed",
-        "_undeclared",
-        "_backlog",
-    }
+_BASE_ATTRIBUTES = frozenset(
+    name for base in Stateful.__mro__ for name in inspect.get_annotations(base) if name[0] == "_"
 )
 _MOST_ITEMS, _MOST_BYTES, _DEPTH = 256, 1 << 20, 3
 
 
 def fingerprints(metric: object) -> dict[str, Hashable]:
     """For each attribute that is not declared state, something that changes when it does."""
-    found = {name: _fingerprint(x, _DEPTH) for name, x in vars(metric).items() if name not in _OURS}
+    own = (name for name in vars(metric) if name not in _BASE_ATTRIBUTES)
+    found = {name: _fingerprint(vars(metric)[name], _DEPTH) for name in own}
     return {name: mark for name, mark in found.items() if mark is not None}
 
 

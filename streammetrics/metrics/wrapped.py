@@ -11,10 +11,9 @@ import numpy as np
 from streammetrics._backends import NUMPY, Array, active_compiler
 from streammetrics._config.options import checked
 from streammetrics._config.serialization import family_of
-from streammetrics._engine import route
 from streammetrics._engine.host_calls import compiled_call
-from streammetrics._engine.plan import Members
-from streammetrics._engine.recipe import InputMap, Recipe
+from streammetrics._engine.recipe import InputMap, Member, Recipe
+from streammetrics._engine.update import update
 from streammetrics._formulas.formula import FORMULAS, Formula, Settings
 from streammetrics._inputs.errors import NO_ADVICE, Advice, InputError
 from streammetrics._inputs.schema import Schema
@@ -94,8 +93,8 @@ class MeanMetricWrapper(WeightedMean):
         return MEAN_OF_VALUES if found is None else mean_recipe(found[0].bind(found[1], spec))
 
     @property
-    def _members(self) -> Members:
-        return ((self, InputMap() if self._is_formula else InputMap(0, 0, 1)),)
+    def _members(self) -> Sequence[Member]:
+        return (Member(self, InputMap() if self._is_formula else InputMap(0, 0, 1)),)
 
     @property
     def _input_names(self) -> Sequence[str]:
@@ -103,7 +102,7 @@ class MeanMetricWrapper(WeightedMean):
 
     def update_state(self, y_true: Input, y_pred: Input, sample_weight: Input = None) -> None:
         if (compiler := active_compiler()) is None:
-            route.update(self, self._prepared(y_true, y_pred, sample_weight))
+            update(self, self._prepared(y_true, y_pred, sample_weight))
         else:
             compiled_call(compiler, self, "update_state", (y_true, y_pred, sample_weight), {})
 

@@ -9,6 +9,7 @@ import numpy as np
 from numpy import ndarray
 
 from streammetrics._base.stateful import Stateful
+from streammetrics._engine.completeness import require_whole
 from streammetrics._state.storage import decode_array, encode_array
 from streammetrics._state.transaction import atomically
 from streammetrics.metrics.streaming import StreamingMetric
@@ -61,7 +62,7 @@ class Partials(Parts[_Dealt]):
             change(contents, "checker", checker := self.blank())
             change(contents, "first_waiting_row", first_row)
         checker.update_state(*rows.args, **rows.kwargs)
-        checker._require_sound()
+        require_whole(checker)
         change(contents, "waiting", (*contents.waiting, rows.copied()))
         waiting_rows = first_row + rows.length - contents.first_waiting_row
         is_full = waiting_rows * size > _MOST_WAITING_BYTES * rows.length

@@ -9,6 +9,7 @@ import attrs
 from numpy import ndarray
 
 from streammetrics._base.stateful import Stateful
+from streammetrics._engine.completeness import require_whole
 from streammetrics._inputs.errors import InputError
 from streammetrics._state.transaction import on_rollback
 from streammetrics._state.variable import MAX_STATE_BYTES, State
@@ -109,7 +110,7 @@ class Parts(State, Generic[C]):
                 is_new = keys[code] not in by_key
                 part = self.blank() if is_new else by_key[keys[code]]
                 part.update_state(*args, **kwargs)
-                part._require_sound()
+                require_whole(part)
                 if is_new and part._has_data():
                     self.insert(keys[code], part)
                     self.require_within_limit(held_bytes([part]))

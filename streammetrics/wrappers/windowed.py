@@ -10,6 +10,7 @@ import attrs
 from streammetrics._base.stateful import Stateful
 from streammetrics._config.fields import configured, option
 from streammetrics._config.options import integer_from
+from streammetrics._engine.completeness import require_whole
 from streammetrics._state.transaction import on_rollback
 from streammetrics._state.variable import require_within_limit
 from streammetrics.wrappers.memory import fixed_bytes, held_bytes
@@ -131,7 +132,7 @@ class Windowed(Wrapper):
         window = self._parts
         newest = window.blank()
         newest.update_state(*args, **kwargs)
-        newest._require_sound()
+        require_whole(newest)
         if not newest._has_data():
             return
         row_shapes = [_shape(x)[1:] for x in leaves([*args, *kwargs.values()])]

@@ -19,9 +19,7 @@ from streammetrics.wrappers.rows import RowBatch
 
 
 def _template(metric: Any) -> Stateful:
-    template = as_member(metric).clone()
-    template._identity()  # Worked out once here, it is shared by every clone.
-    return template
+    return as_member(metric).clone()
 
 
 TEMPLATE = Check("a metric or a collection", _template)

@@ -175,6 +175,8 @@ class Emitter:
             return b.fadd(first, others[0]) if others else first
         if op == "constant":
             return kind(node.detail)
+        if op == "width":
+            return self.width
         if op == "position":
             return b.trunc(position, kind)
         if op == "load":

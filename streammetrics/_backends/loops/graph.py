@@ -12,11 +12,15 @@ LONG = 512
 """From this length on, the last entries of a row, which fill no vector, cost little."""
 
 
+class Unsupported(Exception):
+    """A loop lacks what a measure needs, so NumPy takes the batch."""
+
+
 class Graph:
     """The nodes of one loop. Equal ones are made once, which is how members share their work."""
 
-    def __init__(self, width: int) -> None:
-        self.row_width = width
+    def __init__(self, width: int, power: Callable[["Node", float], "Node"]) -> None:
+        self.row_width, self.power = width, power
         self.nodes: dict[Hashable, Node] = {}
 
     def node(
@@ -105,8 +109,14 @@ class Node:
 
     def __getitem__(self, index: Any) -> "Node":
         """Only `x[..., None]`, which lines a sample's value up with its row."""
-        assert index == (..., None)
+        if index != (..., None):
+            raise Unsupported(f"the index {index}")
         return self.with_axes(2)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        raise Unsupported(f"the method {name}")
 
     def __bool__(self) -> bool:
         raise TypeError("A formula must not branch on a value.")
@@ -121,9 +131,7 @@ class Node:
         return self.graph.node("call", self.dtype, self, detail="fabs")
 
     def __pow__(self, exponent: float) -> "Node":
-        from streammetrics._backends.loops.maths import power
-
-        return power(self, exponent)
+        return self.graph.power(self, exponent)
 
     __add__, __radd__ = _operator("+"), _operator("+", True)
     __sub__, __rsub__ = _operator("-"), _operator("-", True)

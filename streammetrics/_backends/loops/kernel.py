@@ -3,7 +3,6 @@
 It sums into scratch space, and only if nothing was declined adds that to its buffer.
 """
 
-import functools
 import math
 from collections.abc import Callable, Hashable, Sequence
 from itertools import chain
@@ -18,17 +17,20 @@ from numpy import ndarray
 
 from streammetrics._backends.loops.effects import LoopWriter
 from streammetrics._backends.loops.emit import DOUBLE, FLAG, INDEX, Emitter, Value
-from streammetrics._backends.loops.graph import BOOL, Node
+from streammetrics._backends.loops.graph import BOOL, Node, Unsupported
 from streammetrics._backends.loops.primitives import Loop
 
-Shapes = tuple[tuple[int, int], ...]
-"""Each loop's number of samples, and the width of its rows."""
+_MOST_BATCHES = 1 << 12
+"""For one buffer. Moments keep their first pivot for that long."""
 _kernels: dict[Hashable, "Kernel"] = {}
 
 
-def kernel_for(loops: Sequence[Loop]) -> "Kernel":
+def kernel_for(loops: Sequence[Loop], may_compile: bool) -> "Kernel":
+    """Loops that do the same share one kernel in the whole process."""
     key = tuple((*loop.graph.nodes, *loop.effects) for loop in loops)
     if key not in _kernels:
+        if numba.config.DISABLE_JIT or not may_compile:
+            raise Unsupported("another compilation")
         _kernels[key] = Kernel(loops)
     return _kernels[key]
 
@@ -43,23 +45,23 @@ def _size(effect: Node) -> int:
 class Kernel:
     """`run(buffer, sizes, arrays)` takes a batch in, or gives False and changes nothing.
 
-    `sizes` holds the length of the scratch space, the most batches, and each loop's samples and
-    width. `arrays` holds each loop's inputs, and then the lists that the loops write to.
+    `buffer` holds the number of batches so far, each loop's number of samples, and then the sums.
+    `sizes` holds the length of the scratch space, and each loop's width and capacity in samples.
+    `arrays` holds each loop's flat inputs, and then the lists that the loops write to.
     """
 
     def __init__(self, loops: Sequence[Loop]) -> None:
         self.loops = loops
         effects = [(i, x) for i, loop in enumerate(loops) for x in loop.effects.values()]
         self.lists = [(i, x) for i, x in effects if x.op == "list"]
-        self.offsets, self.size = {}, 1  # The first number counts the batches.
+        self.offsets, self.size = {}, 1 + len(loops)
         for position, effect in effects:
             self.offsets[position, effect.number] = self.size
             self.size += _size(effect)
         self.offsets |= {(i, x.number): index for index, (i, x) in enumerate(self.lists)}
-        self.needs = functools.lru_cache(maxsize=256)(self._needs)
         empty = [[np.empty(0, dtype) for dtype in loop.arrays] for loop in loops]
-        self.idle = [([*chain(*empty[:i])], [*chain(*empty[i + 1 :])]) for i in range(len(loops))]
-        """The inputs of the loops before and after each one, for when only that has samples."""
+        self._idle = [([*chain(*empty[:i])], [*chain(*empty[i + 1 :])]) for i in range(len(loops))]
+        """Empty inputs for the loops before and after each one."""
         self.blank = np.zeros(self.size)
         self.blank[[self.offsets[i, x.number] for i, x in effects if x.op == "largest"]] = -math.inf
         self.rows = [[x for x in loop.graph.nodes.values() if x.op == "row"] for loop in loops]
@@ -67,58 +69,59 @@ class Kernel:
         stored = [dtype for loop in loops for dtype in loop.arrays]
         stored += [np.dtype("u1") if x.dtype == BOOL else x.dtype for _, x in self.lists]
         arrays = [types.Array(numba.from_dtype(dtype), 1, "C", readonly=True) for dtype in stored]
-        sizes = types.UniTuple(types.int64, 2 + 2 * len(loops))
+        sizes = types.UniTuple(types.int64, 1 + 2 * len(loops))
         signature = types.boolean(types.float64[::1], sizes, types.BaseTuple.from_types(arrays))
         body = intrinsic(lambda typing, buffer, sizes, arrays: (signature, self._write))
         function = numba.njit(nogil=True)(lambda buffer, sizes, arrays: body(buffer, sizes, arrays))
         # The entry point skips Numba's dispatch on types, which a plan has done already.
         self.run: Callable[..., bool] = function.compile(signature)
-        self._owner = function
+        self._function = function  # It owns the machine code.
 
-    def _needs(self, shapes: Shapes) -> tuple[int, list[int]]:
-        """The length of the scratch space, and that of each list for one batch."""
-        rows = max(
-            2 * width * len(rows) for (_, width), rows in zip(shapes, self.rows, strict=True)
+    def storage(self, widths: Sequence[int], samples: Sequence[int]) -> "Storage":
+        """Empty outputs, whose lists have room for so many samples of each loop."""
+        lists, capacities = [], [1 << 62] * len(widths)
+        for i, effect in self.lists:
+            lists.append(np.empty(samples[i] * (widths[i] if effect.width else 1), effect.dtype))
+            capacities[i] = samples[i]
+        row_space = max([2 * n * len(rows) for n, rows in zip(widths, self.rows, strict=True)])
+        return Storage(
+            self, self.blank.copy(), (self.size + row_space, *widths, *capacities), lists
         )
-        return self.size + rows, [
-            math.prod(shapes[i][: 2 if x.width else 1]) for i, x in self.lists
-        ]
 
-    def storage(self, shapes: Shapes, batches: int) -> "Storage":
-        scratch, lengths = self.needs(shapes)
-        lists = [
-            np.empty(batches * n, x.dtype) for n, (_, x) in zip(lengths, self.lists, strict=True)
-        ]
-        return Storage(self, self.blank.copy(), sum(shapes, (scratch, batches)), lists)
+    def run_one(self, position: int, storage: "Storage", arrays: Sequence[ndarray]) -> bool:
+        """`run`, with samples for only one of the loops."""
+        before, after = self._idle[position]
+        return self.run(storage.buffer, storage.sizes, (*before, *arrays, *after, *storage.lists))
 
     def _write(self, context: Any, b: Any, signature: Any, arguments: Any) -> Value:
         """The body of `run`. `b` is the builder of instructions."""
-
-        def data(kind: Any, array: Value) -> Value:
-            return context.make_array(kind)(context, b, array).data
-
-        buffer = data(signature.args[0], arguments[0])
-        length, most_batches, *shapes = cgutils.unpack_tuple(b, arguments[1])
-        arrays = list(map(data, signature.args[2], cgutils.unpack_tuple(b, arguments[2])))
-        lists = arrays[len(arrays) - len(self.lists) :]
+        buffer = context.make_array(signature.args[0])(context, b, arguments[0]).data
+        length, *sizes = cgutils.unpack_tuple(b, arguments[1])
+        widths, capacities = sizes[: len(self.loops)], sizes[len(self.loops) :]
+        pairs = zip(signature.args[2], cgutils.unpack_tuple(b, arguments[2]), strict=True)
+        arrays = [context.make_array(kind)(context, b, array) for kind, array in pairs]
+        lists = [x.data for x in arrays[len(arrays) - len(self.lists) :]]
         memory = context.nrt.allocate(b, b.mul(length, INDEX(8)))
         cgutils.memset(b, memory, INDEX(8 * self.size), 0)
-        scratch, batches = b.bitcast(memory, DOUBLE.as_pointer()), b.fptosi(b.load(buffer), INDEX)
-        is_full = b.icmp_signed(">=", batches, most_batches)
+        scratch = b.bitcast(memory, DOUBLE.as_pointer())
+        is_full = b.fcmp_ordered(">=", b.load(buffer), DOUBLE(_MOST_BATCHES))
         declines = cgutils.alloca_once_value(b, b.zext(is_full, FLAG))
         commits: list[Callable[[], None]] = []
         for position, loop in enumerate(self.loops):
-            count, width = (
-                b.select(is_full, INDEX(0), shapes[2 * position]),
-                shapes[2 * position + 1],
-            )
-            e = Emitter(context, b, arrays[: len(loop.arrays)], (loop.graph.row_width, width))
-            arrays = arrays[len(loop.arrays) :]
+            inputs, arrays = arrays[: len(loop.arrays)], arrays[len(loop.arrays) :]
+            width = widths[position]
+            e = Emitter(context, b, [x.data for x in inputs], (loop.graph.row_width, width))
+            count = b.sdiv(inputs[0].nitems, width) if loop.have_rows[0] else inputs[0].nitems
+            earlier = b.fptosi(b.load(e.at(buffer, 1 + position)), INDEX)
+            overflows = b.icmp_signed(">", b.add(earlier, count), capacities[position])
+            e.accumulate(declines, "|", b.zext(overflows, FLAG))
+            count = b.select(b.or_(is_full, overflows), INDEX(0), count)
+            b.store(b.sitofp(count, DOUBLE), e.at(scratch, 1 + position))
             for index, node in enumerate(self.rows[position]):
                 start = b.add(b.mul(width, INDEX(2 * index)), INDEX(self.size))
                 e.stored[node.number] = [e.at(scratch, start)]
             effects = list(loop.effects.values())
-            writer = LoopWriter(e, effects, count, declines, b.mul(batches, count))
+            writer = LoopWriter(e, effects, count, declines, earlier)
             for effect in effects:
                 offset = self.offsets[position, effect.number]
                 out = lists[offset] if effect.op == "list" else e.at(scratch, offset)
@@ -152,7 +155,7 @@ class Kernel:
 
 
 class Storage(NamedTuple):
-    """What a kernel has taken in, over batches of one size."""
+    """What a kernel has taken in so far."""
 
     kernel: Kernel
     buffer: ndarray
@@ -169,6 +172,6 @@ class Storage(NamedTuple):
                 if effect.detail
                 else self.buffer.item(start)
             )
-        samples, width = self.sizes[2 + 2 * position : 4 + 2 * position]
-        shape = (int(self.buffer[0]) * samples, width)[: 2 if effect.width else 1]
+        samples, width = int(self.buffer[1 + position]), self.sizes[1 + position]
+        shape = (samples, width) if effect.width else (samples,)
         return self.lists[start][: math.prod(shape)].reshape(shape)

@@ -18,28 +18,40 @@ from streammetrics._backends.loops.graph import (
     UNROLLED,
     Graph,
     Node,
+    Unsupported,
     where,
 )
 
+_MOST_SORTED = 32
+"""Beyond this, NumPy's vectorised sort beats the loop's heap by more than fusing saves."""
+
 
 class Loop(Backend):
-    """Whatever a loop cannot do right, it declines, and the batch takes the plain route."""
+    """Whatever a loop cannot do right, it declines, and NumPy takes the batch."""
 
     float32, float64, int32 = FLOAT32, FLOAT64, INT32
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, samples: int) -> None:
+        """For rows of `width` entries, in blocks of about so many samples."""
+        self._samples = samples
         self.exp, self.expm1, self.log, self.log1p = maths.exp, maths.expm1, maths.log, maths.log1p
         self.where = where
-        self.graph = Graph(width)
+        self.graph = Graph(width, maths.power)
         self.arrays: list[np.dtype[Any]] = []
         """The type that each input is stored in."""
+        self.have_rows: list[bool] = []
         self.effects: dict[int, Node] = {}
         """What the loop does with its values: the nodes that sum, list or decline."""
+
+    def __getattr__(self, name: str) -> Any:
+        """Reached for a primitive, or the library behind one, that has no spelling in a loop."""
+        raise Unsupported(f"the primitive {name}")
 
     def input(self, type_name: str, has_rows: bool) -> Node:
         is_half = type_name in ("float16", "bfloat16")
         stored = np.dtype("u2" if is_half else "u1" if type_name == "bool" else type_name)
         self.arrays.append(stored)
+        self.have_rows.append(has_rows)
         is_narrow = stored.itemsize < 4 or stored == INT32
         dtype = stored if stored.kind == "f" else INT32 if is_narrow else INT64
         detail, width = (
@@ -65,6 +77,12 @@ class Loop(Backend):
 
     def length(self, x: Node, axis: int) -> int:
         return x.shape[axis]
+
+    def width(self, rows: Node) -> Any:
+        if rows.width != self.graph.row_width or rows.width <= UNROLLED:
+            return rows.shape[-1]
+        # As a constant, it would make each length of row a loop of its own.
+        return self.cast(self.graph.node("width", INT64, width=None), self.floats(rows).dtype)
 
     def spread(self, x: Node, like: Node) -> Node:
         return self.graph.node("cast", x.dtype, x, width=like.width) if like.width else x
@@ -164,6 +182,8 @@ class Loop(Backend):
         return self._of_row("run_starts", x, INT32), self._of_row("run_ends", x, INT32)
 
     def top_ids(self, x: Node, k: int) -> Node:
+        if k > _MOST_SORTED:
+            raise Unsupported("a long sort")
         return self._of_row("top_ids", x, INT32, k)
 
     def at(self, x: Node, ids: Node) -> Node:
@@ -211,6 +231,9 @@ class Loop(Backend):
 
     def listed(self, x: Node) -> Node:
         return self._effect("list", x)
+
+    def most_samples(self, samples: int) -> int:
+        return self._samples
 
     def is_worth_building(self, size: int, samples: int) -> bool:
         return size <= max(samples, 1 << 12)

@@ -1,0 +1,1 @@
+"""The three ways to carry out a plan: with NumPy, with a fused loop, or on an accelerator."""

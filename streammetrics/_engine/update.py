@@ -1,0 +1,138 @@
+"""The way of a batch: find the runner for its signature, then queue it or fold it at once."""
+
+from collections.abc import Hashable, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any, Protocol
+
+from numpy import ndarray
+
+from streammetrics._backends import NUMPY, Array, Backend
+from streammetrics._backends.cpu_views import VIEWERS
+from streammetrics._backends.numpy_types import PLAIN_TYPES
+from streammetrics._engine.plan import Plan, targets_of
+from streammetrics._engine.recipe import Member
+from streammetrics._engine.runners.base import Runner
+from streammetrics._engine.runners.device import DeviceRunner
+from streammetrics._engine.runners.host import HostRunner
+from streammetrics._engine.signatures import ABSENT, BySignature, Signature, signature_of
+from streammetrics._engine.stream import HasState, nested_streams
+from streammetrics._inputs.convert import for_metrics
+from streammetrics._inputs.errors import InputError
+from streammetrics._inputs.ragged import padded_rows
+from streammetrics._inputs.schema import Schema
+from streammetrics._state.transaction import atomically, current_transaction
+
+_MOST_QUEUES = 32
+
+
+class Owner(HasState, Protocol):
+    """The metric or collection whose `update_state` was called."""
+
+    _cache: dict[Hashable, Any]
+    _is_compiled: bool
+
+    @property
+    def _members(self) -> Sequence[Member]: ...
+    @property
+    def _input_names(self) -> Sequence[str]: ...
+
+
+def update(owner: Owner, given: Sequence[object]) -> None:
+    """Give a batch to all of the owner's members or, if one refuses it, to none."""
+    # Most batches are plain arrays or CPU tensors that can join the queue of earlier ones. Python's
+    # own overhead is then most of the cost, so that case is written out here, without calls.
+    xp: Backend = NUMPY
+    inputs: list[Array] = []
+    signature: Signature = ()
+    for x in given:
+        if x is None:
+            signature += ABSENT
+        elif (type(x) is ndarray and x.dtype in PLAIN_TYPES) or (
+            x := VIEWERS[type(x)](x)
+        ) is not None:
+            signature += x.shape, x.dtype
+        else:
+            xp, inputs = _converted(owner, given)
+            signature = signature_of(xp, inputs)
+            break
+        inputs.append(x)
+    stream = owner._stream
+    if current_transaction() is not None:
+        # A wrapper or a user's metric is calling. It may yet undo the batch, so nothing may wait.
+        runner = _runner(owner, xp, inputs, signature)
+        atomically(partial(runner.run, owner._members, inputs))
+        return
+    with stream.lock:
+        if stream.queues:
+            queue = stream.queues.get(stream.runners.get(signature))  # type: ignore[arg-type]
+            if queue is not None:
+                if queue.take(inputs):
+                    return
+                stream.flush()
+        runner = _runner(owner, xp, inputs, signature)
+        should_queue = runner.always_queues or not stream.was_just_read
+        stream.was_just_read = False
+        if not (should_queue and _start_queue(owner, runner, inputs)):
+            atomically(partial(runner.run, owner._members, inputs))
+
+
+def _converted(owner: Owner, given: Sequence[object]) -> tuple[Backend, list[Array]]:
+    """Inputs of any kind as arrays of one library."""
+    try:
+        if all(member.metric._pads_negative or member.keyword for member in owner._members):
+            given = padded_rows(given, owner._input_names)
+        return for_metrics(given, owner._input_names)
+    except InputError as error:
+        raise owner._blame(error) from None
+
+
+def _runner(owner: Owner, xp: Backend, inputs: Sequence[Array], signature: Signature) -> Runner:
+    """The runner for a batch. If none is known for its signature, one is planned now."""
+    members = owner._members
+    schemas = owner._stream.queued_schemas() or [x.metric._status.schema for x in members]
+    runners = _runners(owner, schemas)
+    if (runner := runners.get(signature)) is None:
+        plan = Plan(xp, members, inputs, schemas)
+        runner = _choose_runner(owner, plan, inputs)
+        # A batch that settles the schema could be read otherwise if its lengths were others.
+        runners.put(signature, runner, plan.widths if plan.schemas == schemas else None)
+    return runner
+
+
+def _runners(owner: Owner, schemas: Sequence[Schema]) -> BySignature[Runner]:
+    """The runners that are known for streams that have settled these schemas."""
+    key = owner._is_compiled, *schemas
+    runners: BySignature[Runner] | None = owner._cache.get(key)
+    if runners is None:
+        runners = owner._cache[key] = BySignature()
+    return runners
+
+
+def _choose_runner(owner: Owner, plan: Plan, inputs: Sequence[Array]) -> Runner:
+    """The one place that decides how a batch runs."""
+    if plan.xp is not NUMPY:
+        return DeviceRunner(plan)
+    if owner._is_compiled and plan.groups:
+        from streammetrics._engine.runners.fused import FusedRunner, Unsupported
+
+        with suppress(Unsupported):
+            return FusedRunner(plan, inputs, owner._cache.setdefault("kernels", set()))
+    return HostRunner(plan)
+
+
+def _start_queue(owner: Owner, runner: Runner, inputs: Sequence[Array]) -> bool:
+    """Queue a batch for which no queue had room. False if it must be folded at once."""
+    stream, members = owner._stream, owner._members
+    if runner in stream.queues and stream.queues[runner].take(inputs):
+        return True
+    queue = runner.new_queue(members, inputs) if runner.plan.groups else None
+    if queue is None or not queue.take(inputs):
+        return False
+    if runner in stream.queues or len(stream.queues) >= _MOST_QUEUES:
+        stream.flush()
+    if not stream.queues:
+        stream.attach(targets_of(members), nested_streams(owner))
+    stream.runners = _runners(owner, runner.plan.schemas)
+    stream.queues = {**stream.queues, runner: queue}
+    return True
