@@ -1,6 +1,7 @@
 """Keras' metrics and losses for any training loop: streaming, checked and fast."""
 
 from streammetrics import losses, metrics
+from streammetrics._config.docstrings import fill_shared_arguments as _fill_shared_arguments
 from streammetrics._inputs.errors import InputError
 from streammetrics.loop import (
     History,
@@ -178,3 +179,5 @@ __all__ += metrics.text.__all__
 __all__ += metrics.detection.__all__
 __all__ += metrics.image.__all__
 __all__ += metrics.epoch.__all__
+
+_fill_shared_arguments(globals(), vars(metrics), vars(losses))
