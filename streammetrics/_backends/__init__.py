@@ -1,11 +1,12 @@
 """All that differs between array libraries. No other folder asks which one is in use."""
 
 from sys import modules
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from streammetrics._backends.base import Array, Backend, Compiler, Shape, Unreadable
+from streammetrics._backends.compilers import active_compiler, outside_old_dynamo, without_autograph
 from streammetrics._backends.extras import require
 from streammetrics._backends.numpy import NUMPY
 
@@ -19,22 +20,20 @@ __all__ = [
     "active_compiler",
     "backend_of",
     "make_traceable",
+    "outside_old_dynamo",
     "unwrapped",
     "without_autograph",
 ]
 
-T = TypeVar("T")
-
 _ON_HOST = np.ndarray, float, int, type(None), list, np.generic
 _by_type: dict[type, Backend | None] = {}
-_compilers: dict[str, Compiler] = {}
 
 
 def backend_of(values: Any) -> Backend | None:
     """The backend of a tensor. None for anything else, NumPy's own arrays included."""
     if type(values) is np.ndarray:
         return None
-    if "torch" in modules and isinstance(values, modules["torch"].Tensor):
+    if "torch" in modules and isinstance(values, getattr(modules["torch"], "Tensor", ())):
         # Not cached, because `torch.compile` would guard on the cache.
         import streammetrics._backends.torch as module
 
@@ -77,40 +76,7 @@ def unwrapped(values: Any) -> Any:
 
 def make_traceable(kind: type) -> None:
     """Let instances be arguments of `jax.jit`: `value` goes in, and `holding` rebuilds one."""
-    if "jax" in modules:
-        from streammetrics._backends.jax import register
+    if modules.get("jax"):
+        from streammetrics._backends.jax_jit import register
 
         register(kind)
-
-
-def without_autograph(entry: T) -> T:
-    """Keep `tf.function` from rewriting a function, or a class's calls, and all that it calls."""
-    entry.autograph_info__ = None  # type: ignore[attr-defined]
-    return entry
-
-
-def _is_under_dynamo(torch: Any) -> bool:
-    """Also in a frame that it has skipped, since it would still trace the frames below."""
-    if torch.compiler.is_dynamo_compiling():
-        return True
-    return bool(torch._C._dynamo.eval_frame.get_eval_frame_callback())
-
-
-@without_autograph
-def active_compiler() -> Compiler | None:
-    """The compiler that is tracing this call, which would otherwise run only once."""
-    if "torch._dynamo" in modules and _is_under_dynamo(modules["torch"]):
-        from streammetrics._backends.torch_compile import DYNAMO
-
-        return DYNAMO
-    if "tensorflow" in modules and not modules["tensorflow"].executing_eagerly():
-        from streammetrics._backends.tensorflow import TF_FUNCTION
-
-        return TF_FUNCTION
-    if "jax" in modules:
-        if not _compilers:
-            from streammetrics._backends.jax import JIT
-
-            _compilers["jax"] = JIT
-        return _compilers["jax"] if _compilers["jax"].is_active() else None
-    return None

@@ -8,8 +8,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jax.extend.core import Primitive, get_opaque_trace_state
-from jax.interpreters import mlir
 from numpy import ndarray
 from numpy.lib.array_utils import normalize_axis_tuple
 
@@ -18,13 +16,16 @@ from streammetrics._backends.base import (
     Backend,
     Bounds,
     Cells,
-    Compiler,
     DType,
     Unreadable,
     both,
 )
+from streammetrics._backends.jax_jit import USE_STATELESS, active_jit
 from streammetrics._backends.numpy import NUMPY
 from streammetrics._backends.numpy_types import plain, widened
+from streammetrics._backends.versions import require_version
+
+require_version("jax")
 
 Axes = int | tuple[int, ...] | None
 
@@ -33,8 +34,6 @@ _FEW_VALUES = 32
 """Up to here XLA fuses a plain reduction with what comes before and after it."""
 _FEW_PLACES = 8
 _LOOPS = ("scan", "fori_loop", "while_body", "while_loop")
-with jax.ensure_compile_time_eval():
-    _NOT_TRACING = get_opaque_trace_state()
 
 
 def _axes(x: Array, axis: Axes) -> tuple[int, ...]:
@@ -67,23 +66,7 @@ def _scattered(places: Array, size: int, amounts: Array) -> Array:
     if size <= _FEW_PLACES and amounts.dtype.kind == "i":
         shares = [jnp.where(places == place, amounts, 0) for place in range(size)]
         return jnp.stack(_in_one_pass(shares, _axes(places, None), lax.add, 0))
-    table = jnp.zeros(size, amounts.dtype)
-    return table.at[places].add(amounts, mode="drop", wrap_negative_indices=False)
-
-
-def _lower_host_fold(context: Any, *arrays: Any, fold: Callable[..., ndarray]) -> Any:
-    types = context.avals_in, context.avals_out
-    return mlir.emit_python_callback(
-        context, lambda *x: (fold(*x),), None, arrays, *types, has_side_effect=False
-    )[0]
-
-
-# `jax.pure_callback` copies its arguments with the threads that run the devices, and so hangs when
-# several CPU devices wait for it. This hands over NumPy arrays, on every device.
-_HOST_FOLD = Primitive("streammetrics_fold")
-_HOST_FOLD.def_impl(lambda *arrays, fold: jnp.asarray(fold(*map(np.asarray, arrays))))
-_HOST_FOLD.def_abstract_eval(lambda words, *rows, fold: words)
-mlir.register_lowering(_HOST_FOLD, _lower_host_fold, cacheable=False)
+    return jax.ops.segment_sum(amounts.ravel(), places.ravel(), size, mode="drop")
 
 
 class Jax(Backend):
@@ -120,7 +103,7 @@ class Jax(Backend):
 
     def to_host(self, x: Array) -> ndarray:
         if isinstance(x := self.detached(x), jax.core.Tracer):
-            raise Unreadable("a traced array, which has no values yet", _USE_STATELESS)
+            raise Unreadable("a traced array, which has no values yet", USE_STATELESS)
         self.require_local(x)
         return plain(np.asarray(x))
 
@@ -141,10 +124,12 @@ class Jax(Backend):
         return jitted
 
     def on_whole_arrays(self, function: Callable[..., Any], *arrays: Any) -> Any:
+        explicit = jax.sharding.AxisType.Explicit
         meshes = [jax.typeof(x).sharding.mesh for x in jax.tree.leaves(arrays)]
-        mesh = next((mesh for mesh in meshes if mesh.explicit_axes), None)
+        mesh = next((mesh for mesh in meshes if explicit in mesh.axis_types), None)
         if mesh is None:
             return function(*arrays)
+        require_version("jax", "0.7.2", "arrays on a mesh with explicit axes")
         whole = jax.sharding.NamedSharding(mesh, jax.sharding.PartitionSpec())
         with jax.sharding.use_abstract_mesh(mesh):
             return jax.sharding.auto_axes(function, out_sharding=whole)(*arrays)
@@ -156,7 +141,7 @@ class Jax(Backend):
         return scratch * jnp.sign(scratch)
 
     def take(self, table: ndarray | Sequence[float], ids: Array, dtype: DType) -> Array:
-        return jnp.asarray(table, dtype).at[ids].get(mode="clip", wrap_negative_indices=False)
+        return jnp.take(jnp.asarray(table, dtype), ids, axis=0, mode="clip")
 
     def sum(self, x: Array, axis: Axes = None) -> Array:
         if x.dtype.kind == "i" and x.size > _FEW_VALUES:
@@ -201,7 +186,7 @@ class Jax(Backend):
 
     def within(self, x: Array, bounds: Bounds, weights: Array | None) -> Array | bool:
         arrays = [array for array in (x, weights) if array is not None]
-        if JIT.is_active() or any(map(self.is_on_device, arrays)) or not x.size:
+        if active_jit() or any(map(self.is_on_device, arrays)) or not x.size:
             return super().within(x, bounds, weights)
         values, *others = (widened(self.to_host(array)) for array in arrays)
         return NUMPY.within(values, bounds, others[0] if others else None)
@@ -269,7 +254,9 @@ class Jax(Backend):
 
         `words` begins with how many values wait, one more word, and `room` for each of `rows`.
         """
-        on_host = jax.custom_batching.sequential_vmap(functools.partial(_HOST_FOLD.bind, fold=fold))
+        from streammetrics._backends.jax_host_fold import HOST_FOLD
+
+        on_host = jax.custom_batching.sequential_vmap(functools.partial(HOST_FOLD.bind, fold=fold))
         count = rows[0].size
         if count > room or rows[0].dtype != jnp.float32:
             return on_host(words, *rows)
@@ -285,28 +272,4 @@ class Jax(Backend):
         return words.at[0].set((waiting + count).astype(words.dtype))
 
 
-@functools.cache
-def register(kind: Any) -> None:
-    jax.tree_util.register_pytree_node(kind, lambda x: ([x.value], None), kind.holding)
-
-
-_USE_STATELESS = (
-    "Inside jax.jit, use the stateless_* methods of a built-in metric or a collection, or make "
-    "this call through jax.debug.callback."
-)
-
-
-class Jit(Compiler):
-    is_functional = True
-
-    def is_active(self) -> bool:
-        # Under jax.grad alone, calls still run one by one.
-        return get_opaque_trace_state() != _NOT_TRACING and isinstance(
-            lax.add(1, 1), jax.core.Tracer
-        )
-
-    def run(self, owner: Any, method: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        raise Unreadable(f"{method}() would run only once, when JAX traces it", _USE_STATELESS)
-
-
-JAX, JIT = Jax(jnp), Jit()
+JAX = Jax(jnp)

@@ -1,24 +1,24 @@
 """The primitives that losses need on TensorFlow tensors. Metrics read them on the host."""
 
-import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 from numpy import ndarray
-from tensorflow.python.eager import record
 
 from streammetrics._backends.base import (
     Array,
     Backend,
     Bounds,
-    Compiler,
     DType,
     Shape,
     Unreadable,
 )
 from streammetrics._backends.numpy_types import plain
+from streammetrics._backends.versions import require_version
+
+require_version("tensorflow")
 
 
 class _Unknown(int):
@@ -66,6 +66,9 @@ class TensorFlow(Backend):
         return not tf.executing_eagerly()
 
     def is_differentiable(self, x: Array) -> bool:
+        # No public function tells whether a tape is watching.
+        from tensorflow.python.eager import record
+
         return bool(x.dtype.is_floating and record.should_record_backprop([x]))
 
     def detached(self, x: Array) -> Array:
@@ -180,76 +183,4 @@ class TensorFlow(Backend):
         return holds if self.is_traced(x) else bool(holds)
 
 
-class Function(Compiler):
-    """Calls on a metric inside `tf.function`: a callback that the step runs, in program order."""
-
-    def run(self, owner: Any, method: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        return tf.autograph.experimental.do_not_convert(self._run)(owner, method, args, kwargs)
-
-    def _run(self, owner: Any, method: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        if method not in ("update_state", "reset_state", "result"):
-            problem = f"{method}() would run only once, when tf.function traces it"
-            raise Unreadable(problem, "Make this call outside the step.")
-        if tf.__internal__.get_enclosing_xla_context() is not None:
-            problem = f"{method}() runs on the host, which a step with jit_compile=True cannot call"
-            raise Unreadable(problem, "Pass jit_compile=False, or make this call outside the step.")
-        if method == "result":
-            return _result_at_each_step(owner)
-        arguments = _Arguments(args, kwargs)
-        if method == "update_state" and all(x.shape.is_fully_defined() for x in arguments.tensors):
-            blanks = [np.zeros(x.shape, x.dtype.as_numpy_dtype) for x in arguments.tensors]
-            with tf.init_scope(), contextlib.suppress(ArithmeticError):
-                owner._require_shapes(*arguments.holding(blanks))
-
-        def on_host(*arrays: Any) -> list[ndarray]:
-            owner._at_run_time(method, *arguments.holding(arrays))
-            return []
-
-        tf.numpy_function(on_host, arguments.tensors, [])
-        return None
-
-
-def _result_at_each_step(owner: Any) -> Any:
-    with tf.init_scope():
-        like = owner.clone().result()
-    if _has_open_keys(like):
-        problem = "result() has keys that depend on the data, which tf.function cannot return"
-        raise Unreadable(problem, "Make this call outside the step.")
-
-    def on_host() -> list[ndarray]:
-        return [np.asarray(x, float) for x in tf.nest.flatten(owner.result())]
-
-    found = tf.numpy_function(on_host, [], [tf.float64] * len(tf.nest.flatten(like)))
-    return tf.nest.pack_sequence_as(like, tf.nest.flatten(found))
-
-
-def _has_open_keys(result: Any) -> bool:
-    return isinstance(result, dict) and (not result or any(map(_has_open_keys, result.values())))
-
-
-class _Arguments:
-    """Those of a call, whose tensors and Keras masks come back as arrays at each step."""
-
-    def __init__(self, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
-        self.structure = args, kwargs
-        self.leaves = tf.nest.flatten(self.structure)
-        self.masks = [getattr(x, "_keras_mask", None) for x in self.leaves]
-        self.tensors = [TENSORFLOW.dense(x) for x in self.leaves + self.masks if tf.is_tensor(x)]
-
-    def holding(self, arrays: Sequence[Any]) -> Any:
-        given = iter(arrays)
-        values: list[Any] = [np.asarray(next(given)) if tf.is_tensor(x) else x for x in self.leaves]
-        for index, mask in enumerate(self.masks):
-            if tf.is_tensor(mask):
-                masked = values[index] = values[index].view(_WithKerasMask)
-                masked._keras_mask = next(given)
-        return tf.nest.pack_sequence_as(self.structure, values)
-
-
-class _WithKerasMask(ndarray):
-    """An array that can have attributes."""
-
-    _keras_mask: ndarray
-
-
-TENSORFLOW, TF_FUNCTION = TensorFlow(tf), Function()
+TENSORFLOW = TensorFlow(tf)

@@ -22,9 +22,20 @@ from streammetrics._backends.base import (
 )
 from streammetrics._backends.numpy import NUMPY
 from streammetrics._backends.numpy_types import BFLOAT16, widened
+from streammetrics._backends.versions import is_older, require_version
+
+require_version("torch")
 
 _SMALL = 1 << 14
-_is_transformed = torch._C._functorch.is_functorch_wrapped_tensor
+
+
+def _is_transformed(x: Tensor) -> bool:
+    """Whether it belongs to a transformation of `torch.func`, and so has no memory of its own."""
+    return torch.func.debug_unwrap(x, recurse=False) is not x
+
+
+if is_older("torch", "2.7"):  # It has no public way to tell.
+    _is_transformed = torch._C._functorch.is_functorch_wrapped_tensor
 
 
 class _Exported:
@@ -87,7 +98,7 @@ class Torch(Backend):
         return x
 
     def to_host(self, x: Tensor) -> ndarray:
-        if _is_transformed(x) or torch._C._is_tracing():
+        if _is_transformed(x) or torch.jit.is_tracing():
             raise Unreadable(
                 "a tensor without values, inside torch.func or torch.jit.trace",
                 "Return it from that function, and make this call outside or under torch.compile.",
@@ -106,8 +117,12 @@ class Torch(Backend):
         return [a.copy().view(self.type_name(x)) for a, x in zip(pieces, vectors, strict=True)]
 
     def beside(self, x: Tensor, like: Tensor) -> Tensor:
-        # Pinned memory is read later, by when the caller may have overwritten it.
-        return x.to(like.device, non_blocking=x.is_cpu and not self._is_pinned(x))
+        if like.is_mps and x.dtype is torch.float64:
+            x = x.float()
+        # Only CUDA takes its own copy of unpinned memory before it returns. Other copies read the
+        # memory later, by when the caller may have overwritten or freed it.
+        may_go_on = like.is_cuda and x.is_cpu and not self._is_pinned(x)
+        return x.to(like.device, non_blocking=may_go_on)
 
     def _is_pinned(self, x: Tensor) -> bool:
         return not self.is_traced(x) and x.is_pinned()
@@ -115,7 +130,7 @@ class Torch(Backend):
     def constant(self, values: Any, like: Tensor, dtype: DType = None) -> Tensor:
         tensor = torch.from_numpy(np.array(values))
         dtype = self.widest(like) if dtype is None and tensor.dtype == torch.float64 else dtype
-        return tensor.to(like.device, dtype, non_blocking=True)
+        return tensor.to(dtype=dtype).to(like.device, non_blocking=like.is_cuda)
 
     def full(self, value: float, like: Tensor) -> Tensor:
         return like.new_full((), value, dtype=self.widest(like))

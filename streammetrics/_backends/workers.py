@@ -13,8 +13,12 @@ def _torch() -> Any:
 
 
 def _jax() -> Any:
-    jax = sys.modules.get("jax")
-    return jax if jax and jax.distributed.is_initialized() else None
+    if not (jax := sys.modules.get("jax")):
+        return None
+    if hasattr(jax.distributed, "is_initialized"):
+        return jax if jax.distributed.is_initialized() else None
+    # Every checkpoint asks for its rank, so this must also work below the supported releases.
+    return jax if jax._src.distributed.global_state.client else None
 
 
 def rank_and_size() -> tuple[int, int]:

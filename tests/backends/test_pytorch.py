@@ -9,6 +9,7 @@ from fresh_process import output_of
 
 import streammetrics as sm
 from streammetrics import losses
+from streammetrics._backends import compilers
 
 torch = pytest.importorskip("torch")
 F = torch.nn.functional
@@ -151,6 +152,28 @@ def test_ctc_matches_pytorch(rng):
 def test_values_are_checked_in_a_training_loss():
     with pytest.raises(ValueError, match="from_logits=True"):
         losses.BinaryCrossentropy()([1], tensor([3.0]))
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.trace")
+@pytest.mark.parametrize("value", [lambda x: x, lambda x: 1.0], ids=["tensor", "number"])
+def test_an_update_that_torch_jit_trace_would_drop_is_refused(value):
+    total = sm.Sum()
+    with pytest.raises(ValueError, match=r"update_state\(\) would run only once.*torch\.jit"):
+        torch.jit.trace(lambda x: total.update_state(value(x)) or x * 2, torch.ones(2))
+    assert total.result() == 0
+
+
+def test_calls_during_the_capture_of_a_cuda_graph_are_refused(monkeypatch):
+    total, is_capturing = sm.Sum(), True
+    monkeypatch.setattr(compilers, "_probes", type(compilers._probes)())
+    monkeypatch.setattr(torch.backends.cuda, "is_built", lambda: True)
+    monkeypatch.setattr(torch.cuda, "is_initialized", lambda: True)
+    monkeypatch.setattr(torch.cuda, "is_current_stream_capturing", lambda: is_capturing)
+    for call in (lambda: total.update_state(torch.ones(2)), total.reset_state):
+        with pytest.raises(ValueError, match=r"would run only once.*CUDA graph"):
+            call()
+    is_capturing = False
+    assert total(torch.ones(2)) == 2
 
 
 def test_a_loss_needs_no_other_package():

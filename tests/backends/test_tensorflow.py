@@ -12,6 +12,7 @@ from catalog import (
     weights_for,
 )
 from frameworks import ONE_OF_EACH_LOSS, Bias, loss_weights
+from fresh_process import python
 
 import streammetrics as sm
 from streammetrics import losses
@@ -157,6 +158,86 @@ def test_calls_keep_their_order():
 
     found = [[float(x) for x in step(tf.constant([i, 1.0]))] for i in (1.0, 2.0, 3.0)]
     assert found == [[0, 102], [102, 103], [103, 104]]
+
+
+@each(METRICS)
+def test_a_result_has_its_static_shape_unless_the_data_decides_it(case):
+    inputs, metric = case.data(), case.make()
+    read = tf.function(metric.result, autograph=False).get_concrete_function()
+    metric.update_state(*inputs)
+    expected = case.expected(*inputs)
+    assert_right(read().numpy(), expected)
+    if np.ndim(expected) == 0 and case.options.get("average", "") != "none":
+        is_per_class = isinstance(metric, sm.F1Score | sm.FBetaScore) and metric.average is None
+        assert is_per_class or read.output_shapes.rank == 0
+
+
+def test_a_summary_takes_the_results_of_a_collection(tmp_path):
+    pytest.importorskip("tensorboard")
+    collection = sm.MetricCollection([sm.F1Score(), sm.F1Score("macro", name="macro")], "val_")
+    last, recall = sm.Windowed(collection, 1), sm.Recall(thresholds=[0.2, 0.5])
+    writer = tf.summary.create_file_writer(str(tmp_path))
+
+    @tf.function
+    def step(y, p):
+        found = last(y, p)
+        assert recall.result().shape == [2]
+        with writer.as_default():
+            return tf.summary.scalar("macro", found["val_macro"], step=0), found["val_f1_score"]
+
+    is_written, per_class = step(tf.constant([0, 1, 2]), tf.eye(3))
+    assert is_written
+    assert per_class.numpy().tolist() == [1, 1, 1]
+
+
+def test_calls_keep_their_order_around_a_loop_or_function_that_uses_variables():
+    total, steps = sm.Sum(), tf.Variable(0)
+
+    @tf.function
+    def step(x):
+        steps.assign_add(1)
+        total.update_state(x)
+
+    @tf.function
+    def epoch(batches):
+        total.reset_state()
+        for x in batches:
+            step(x)
+        return total.result()
+
+    batches = tf.data.Dataset.from_tensor_slices(tf.ones(400)).batch(8)
+    assert [float(epoch(batches)) for _ in range(3)] == [400] * 3
+
+
+STRATEGY_LOOP = """
+import tensorflow as tf
+import streammetrics as sm
+
+[cpu] = tf.config.list_physical_devices("CPU")
+tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+strategy, total = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]), sm.Sum()
+data = tf.data.Dataset.from_tensor_slices(tf.ones(400)).batch(8)
+
+@tf.function
+def epoch(data):
+    total.reset_state()
+    for batch in data:
+        strategy.run(lambda x: total.update_state(x), [batch])
+    return total.result()
+
+for _ in range(2):
+    print(float(epoch(strategy.experimental_distribute_dataset(data))))
+"""
+
+
+def test_a_result_follows_the_steps_of_a_strategy(tmp_path):
+    (tmp_path / "loop.py").write_text(STRATEGY_LOOP)  # AutoGraph reads the source.
+    assert python(tmp_path / "loop.py").stdout.split() == ["400.0", "400.0"]
+
+
+def test_in_graph_mode_a_call_outside_any_function_acts_at_once():
+    with tf.Graph().as_default():
+        assert sm.Sum()([1, 2]) == 3
 
 
 def test_collections_wrappers_and_users_metrics_act_at_every_step():

@@ -10,7 +10,9 @@ from streammetrics import losses
 
 torch = pytest.importorskip("torch")
 
-pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+HAS_FULL_GRAPHS = torch.__version__ >= "2.11"
+# At a graph break, an older Dynamo itself looks at `.grad` of tensors that are not leaves.
+pytestmark = pytest.mark.filterwarnings("error::UserWarning", "ignore:The .grad attribute")
 
 
 @pytest.fixture(autouse=True)
@@ -19,7 +21,8 @@ def fresh_compiler():
 
 
 def whole(function, backend="aot_eager", **options):
-    return torch.compile(function, backend=backend, fullgraph=True, **options)
+    """As one graph, where PyTorch is new enough for that."""
+    return torch.compile(function, backend=backend, fullgraph=HAS_FULL_GRAPHS, **options)
 
 
 def warmed_up():
@@ -109,8 +112,9 @@ def test_a_read_breaks_the_graph_and_acts_at_every_step():
 
     compiled = torch.compile(step, backend="aot_eager")
     assert [compiled(torch.ones(1)).item() for _ in range(3)] == [3, 6, 9]
-    with pytest.raises(Exception, match="make this call outside the step"):
-        whole(lambda x: x * total.result())(torch.ones(1))
+    fix = "make this call outside the step" if HAS_FULL_GRAPHS else "needs.torch.2.11"
+    with pytest.raises(Exception, match=fix):
+        torch.compile(lambda x: x * total.result(), fullgraph=True)(torch.ones(1))
 
 
 def test_a_whole_epoch_inside_a_compiled_function():
@@ -191,10 +195,17 @@ def test_functions_and_users_losses_are_one_graph():
 
 
 @pytest.mark.parametrize("transform", [whole, torch.func.vmap])
-def test_a_bad_sample_gives_nan(transform):
+def test_a_bad_sample_gives_nan_where_it_cannot_raise(transform):
     loss = losses.SparseCategoricalCrossentropy(True, -100, "none")
-    found = transform(lambda y, p: loss(y, p))(torch.tensor([1, -1, 2, -100]), torch.zeros(4, 2))
-    assert_close(found.numpy(), [np.log(2), np.nan, np.nan, 0], 1e-6)
+    step, batch = (
+        transform(lambda y, p: loss(y, p)),
+        (torch.tensor([1, -1, 2, -100]), torch.zeros(4, 2)),
+    )
+    if transform is whole and not HAS_FULL_GRAPHS:
+        with pytest.raises(ValueError, match="whole class ids"):
+            step(*batch)
+    else:
+        assert_close(step(*batch).numpy(), [np.log(2), np.nan, np.nan, 0], 1e-6)
 
 
 @each(LOSSES)
