@@ -1,6 +1,8 @@
 """Where CuPy and MLX depart from the array API standard."""
 
-from collections.abc import Sequence
+import contextlib
+import functools
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,17 +13,51 @@ from streammetrics._backends.numpy_types import BFLOAT16
 
 
 class CuPy(Backend):
+    """CuPy computes and allocates on the current device, whatever the operands or `device=` say."""
+
     def to_host(self, x: Array) -> ndarray:
         return np.asarray(x.get())
+
+    def fetch(self, arrays: Sequence[Array]) -> list[ndarray]:
+        with arrays[0].device:
+            return super().fetch(arrays)
 
     def beside(self, x: Array, like: Array) -> Array:
         return self.lib.asarray(x, device=like.device)
 
+    def staged(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        return functools.partial(self.on_whole_arrays, function)
+
+    def on_whole_arrays(self, function: Callable[..., Any], *arrays: Any) -> Any:
+        with next(_devices(arrays), contextlib.nullcontext()):
+            return function(*arrays)
+
+    def widest(self, like: Array) -> DType:
+        return self.float64
+
+    def positions(self, count: int, like: Array) -> Array:
+        with like.device:
+            return super().positions(count, like)
+
+    def clip(self, x: Array, low: float, high: float | None = None) -> Array:
+        # The `clip` of array-api-compat assigns through a mask, which waits for the device.
+        return x.clip(low, high)
+
     def scatter_add(self, places: Array, amounts: Array | None, size: int) -> Array:
-        places, amounts = self.cells(places, amounts)
-        table = self.lib.zeros(size, dtype=self.float64, device=places.device)
-        self.lib.add.at(table, places, 1.0 if amounts is None else self.wide(amounts))
+        with places.device:
+            places, amounts = self.cells(places, amounts)
+            table = self.lib.zeros(size, dtype=self.float64)
+            self.lib.add.at(table, places, 1.0 if amounts is None else self.wide(amounts))
         return table
+
+
+def _devices(arrays: Sequence[Any]) -> Iterator[Any]:
+    """The device of each CuPy array, also of those that are paired with a mask."""
+    for x in arrays:
+        if isinstance(x, tuple):
+            yield from _devices(x)
+        elif hasattr(x, "__cuda_array_interface__"):
+            yield x.device
 
 
 class Mlx(Backend):

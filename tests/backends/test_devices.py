@@ -27,16 +27,30 @@ class Operations(torch.utils._python_dispatch.TorchDispatchMode):
 
     def __init__(self):
         super().__init__()
-        self.launches, self.blocking_copies, self.most_bytes = 0, 0, 0
+        self.launches, self.copies, self.blocking_copies, self.most_bytes = 0, 0, 0, 0
+        self.types = set()
 
     def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
         found = operation(*args, **(kwargs or {}))
         if isinstance(found, torch.Tensor) and found.is_meta and not operation.is_view:
             self.launches += 1
+            self.types.add(found.dtype)
             self.most_bytes = max(self.most_bytes, found.nbytes)
             if operation is torch.ops.aten._to_copy.default and args[0].is_cpu:
+                self.copies += 1
                 self.blocking_copies += not kwargs.get("non_blocking")
         return found
+
+
+@pytest.fixture(autouse=True)
+def meta_stands_for_cuda(monkeypatch):
+    monkeypatch.setattr(torch.Tensor, "is_cuda", property(lambda x: x.is_meta), raising=False)
+
+
+@pytest.fixture
+def meta_stands_for_mps(monkeypatch):
+    monkeypatch.setattr(torch.Tensor, "is_cuda", False)
+    monkeypatch.setattr(torch.Tensor, "is_mps", property(lambda x: x.is_meta), raising=False)
 
 
 def on_meta(x):
@@ -92,6 +106,17 @@ def test_an_update_reads_nothing_and_waits_for_nothing(case):
             case.make(ignore_class=-100).update_state(*tensors, 2.0)
     assert operations.launches > 0
     assert operations.blocking_copies == 0
+
+
+@each(STAYING + LOSSES)
+def test_mps_gets_no_float64_and_no_copy_that_goes_on_after_the_call(case, meta_stands_for_mps):
+    *labels, last = case.data()
+    call = getattr(made := case.make(), "update_state", made)
+    with Operations() as operations:
+        call(*labels, on_meta(last), torch.tensor(weights_for(48)))
+        call(*map(torch.tensor, labels), on_meta(last), weights_for(48))
+    assert torch.float64 not in operations.types
+    assert operations.blocking_copies == operations.copies > 0
 
 
 @pytest.mark.parametrize("loss", [0.5, np.float32(0.5), on_meta(0.5)], ids=type)
