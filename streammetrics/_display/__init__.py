@@ -1,1 +1,1 @@
-"""Tables and plots."""
+"""See `streammetrics.display`."""

@@ -11,10 +11,10 @@ from streammetrics._base.checkpointed import Checkpointed
 from streammetrics._base.stateful import Scalar
 from streammetrics._config.fields import blamed, configured
 from streammetrics._config.options import NOT_NEGATIVE, TEXT, integer_from, one_of
-from streammetrics._display import plots
-from streammetrics._display.text import table
 from streammetrics._inputs.errors import InputError
 from streammetrics._state.storage import decode_array, encode_array
+from streammetrics.display import plots
+from streammetrics.display.tables import ResultTable
 
 _DIRECTION = one_of(None, "min", "max")
 _COUNT = integer_from(0)
@@ -385,7 +385,7 @@ class History(Checkpointed):
     def __str__(self) -> str:
         columns = [self._measurements(name) for name in self.history]
         rows = [[epoch, *(x.get(epoch, "") for x in columns)] for epoch in range(len(self))]
-        return table(["epoch", *self.history], rows)
+        return str(ResultTable(["epoch", *self.history], rows))
 
     def __repr__(self) -> str:
         return f"<History of {list(self.history)} over {len(self)} epochs>"

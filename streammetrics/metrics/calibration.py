@@ -10,7 +10,6 @@ from attrs import field
 from streammetrics._backends import Array, Backend
 from streammetrics._config.fields import configured
 from streammetrics._config.options import Ignored, Names
-from streammetrics._display import plots
 from streammetrics._engine.host_calls import reads_state
 from streammetrics._engine.recipe import Measure, Recipe
 from streammetrics._formulas import brier
@@ -25,6 +24,7 @@ from streammetrics._inputs.schema import ELEMENTS, ROWS, Schema, by_shape
 from streammetrics._inputs.spec import BatchSpec
 from streammetrics._state.statistics import dense
 from streammetrics._state.variable import Variable
+from streammetrics.display import plots
 from streammetrics.metrics.counting import label_rule
 from streammetrics.metrics.means import WeightedMean, mean_recipe
 from streammetrics.metrics.streaming import StreamingMetric

@@ -10,8 +10,6 @@ from numpy import ndarray
 
 from streammetrics._config.fields import blamed, configured, option
 from streammetrics._config.options import Ignored, Names, one_of
-from streammetrics._display import plots
-from streammetrics._display.text import table
 from streammetrics._engine.host_calls import reads_state
 from streammetrics._engine.recipe import Measure, Recipe
 from streammetrics._formulas import agreement, outcomes
@@ -22,6 +20,8 @@ from streammetrics._inputs.schema import Schema, by_shape
 from streammetrics._inputs.spec import BatchSpec
 from streammetrics._state.table import Table
 from streammetrics._state.variable import Variable
+from streammetrics.display import plots
+from streammetrics.display.tables import ResultTable
 from streammetrics.metrics.counting import class_count, single_label
 from streammetrics.metrics.streaming import StreamingMetric, require_class_names
 
@@ -129,7 +129,7 @@ class ConfusionMatrix(_OfAnyClassInput):
         for average in ("macro", "weighted"):
             means = [agreement.averaged(s, counts, average, self._layout.ignored) for s in scores]
             rows.append([f"{average} avg", *means, f"{support.sum():.12g}"])
-        return table(["class", "precision", "recall", "f1", "support"], rows)
+        return str(ResultTable(["class", "precision", "recall", "f1", "support"], rows))
 
     @reads_state
     def plot(self, ax: Any = None, *, class_names: Sequence[object] | None = None) -> Any:

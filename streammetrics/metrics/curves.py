@@ -20,7 +20,6 @@ from streammetrics._config.options import (
     list_of,
     one_of,
 )
-from streammetrics._display import plots
 from streammetrics._engine.host_calls import reads_state
 from streammetrics._engine.recipe import Measure, Recipe
 from streammetrics._formulas import curves, outcomes
@@ -38,6 +37,7 @@ from streammetrics._state.sketch import ScoredRows, Sketch, require_sketch_withi
 from streammetrics._state.statistics import mapped
 from streammetrics._state.table import Table, padded
 from streammetrics._state.variable import Variable, require_within_limit
+from streammetrics.display import plots
 from streammetrics.metrics.counting import is_softmax, label_rule, one_class_of, require_targets
 from streammetrics.metrics.streaming import StreamingMetric, require_columns
 

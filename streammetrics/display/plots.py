@@ -7,7 +7,7 @@ import numpy as np
 from numpy import ndarray
 
 from streammetrics._backends.extras import require
-from streammetrics._display.text import printable
+from streammetrics.display.text import printable
 
 Lines = Mapping[str, tuple[Any, Any]]
 

@@ -1,0 +1,102 @@
+"""What all plots share: new figures, panels, legends, and names that stay plain text.
+
+matplotlib is optional, so its objects are typed as `Any`.
+"""
+
+import math
+from collections.abc import Collection, Iterable
+from typing import Any
+
+import numpy as np
+
+from streammetrics._backends.extras import require
+from streammetrics._inputs.errors import InputError
+from streammetrics.display.text import shortened
+
+Axes = Any
+
+PLAIN = {"parse_math": False, "usetex": False}
+"""Text properties that keep a name such as "$5-$10" from being set as mathematics."""
+NAMED = "streammetrics"
+"""Begins the `gid` of our lines that belong in the legend, even if their name begins with "_"."""
+LINE_STYLES = "-", "--", "-.", ":"
+MOST_LEGEND_ENTRIES = 16
+_MOST_PANELS = 24
+_MOST_CHARACTERS = 32
+
+
+def matplotlib(module: str) -> Any:
+    return require(f"matplotlib.{module}", "plot", "plot()")
+
+
+def short(name: object) -> str:
+    """A name that leaves room for the plot beside it."""
+    return shortened(name, _MOST_CHARACTERS)
+
+
+def new_axes(width: float, height: float) -> Axes:
+    """The axes of a new figure, whose size is in inches."""
+    return matplotlib("pyplot").subplots(figsize=(width, height), layout="constrained")[1]
+
+
+def panels(ax: Any, titles: Collection[str], width: float, height: float) -> list[Axes]:
+    """Axes for each title: the user's own, or else a new grid with panels of this size."""
+    if ax is not None:
+        given = list(np.ravel(ax))
+        if len(given) < len(titles):
+            raise InputError(
+                f"ax must have axes for each of {list(titles)!r:.200}; received {len(given)}",
+                "Choose what to draw with names=, or leave ax out.",
+            )
+        return given
+    if len(titles) > _MOST_PANELS:
+        raise InputError(
+            f"{len(titles):,} panels are too many for one figure: {list(titles)!r:.200}",
+            f"Choose at most {_MOST_PANELS} with names=.",
+        )
+    count = max(len(titles), 1)
+    columns = 2 if count == 4 else min(count, 3)
+    rows = math.ceil(count / columns)
+    figure = matplotlib("pyplot").figure(
+        figsize=(width * columns, height * rows), layout="constrained"
+    )
+    return [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
+
+
+def size_in_points(ax: Axes) -> tuple[float, float]:
+    """The width and height of the axes, before any layout engine has moved them."""
+    box = ax.get_window_extent()
+    return box.width * 72 / ax.figure.dpi, box.height * 72 / ax.figure.dpi
+
+
+def add_grid(ax: Axes, axis: str = "both") -> None:
+    ax.grid(axis=axis, color="0.9", linewidth=0.6)
+    ax.set_axisbelow(True)
+
+
+def add_legend(ax: Axes, location: str = "best") -> None:
+    """List the named lines of this call, of earlier calls and of the user, if they are few."""
+    lines = [
+        line
+        for line in ax.get_lines()
+        if (line.get_gid() or "").startswith(NAMED) or not line.get_label().startswith("_")
+    ]
+    if 0 < len(lines) <= MOST_LEGEND_ENTRIES:
+        size = "small" if len(lines) <= 6 else "x-small"
+        legend = ax.legend(lines, [""] * len(lines), loc=location, fontsize=size, edgecolor="0.9")
+        for text, line in zip(legend.get_texts(), lines, strict=True):
+            text.set(text=line.get_label(), **PLAIN)
+    elif ax.get_legend():
+        ax.get_legend().remove()
+
+
+def line_id(ax: Axes) -> str:
+    """A `gid` for the next named line. In an SVG file it becomes an id, so no two may be equal."""
+    return f"{NAMED}-{sum(len(other.get_lines()) for other in ax.figure.axes)}"
+
+
+def interval_bounds(names: Iterable[str]) -> dict[str, tuple[str, str]]:
+    """For each name that has an interval, the names of its bounds, as `scalars()` gives them."""
+    known = set(names)
+    bounds = {name: (f"{name}_low", f"{name}_high") for name in known}
+    return {name: pair for name, pair in bounds.items() if known.issuperset(pair)}
