@@ -4,7 +4,8 @@ import argparse
 import importlib
 import os
 
-SECTIONS = ["updates", "compile", "ranking", "auc", "budgets", "losses", "sweep", "gpu"]
+SECTIONS = ["updates", "changing", "compile", "ranking", "auc", "budgets", "losses"]
+SECTIONS += ["text", "detection", "image", "spearman", "sweep", "gpu"]
 
 os.environ["KERAS_BACKEND"] = "jax"
 parser = argparse.ArgumentParser(description=__doc__)

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-import torch
 import torchmetrics as tm
+from torch.nn import functional
 from torcheval import metrics as te
 from torchmetrics import classification as tc
 
@@ -38,12 +38,18 @@ class TorchLoss(tm.MeanMetric):
         super().update(self.loss(p, y), len(y))
 
 
-def binary_loss():
-    return TorchLoss(lambda p, y: torch.nn.functional.binary_cross_entropy(p, y.float()))
+class TorchevalLoss:
+    """The same, with torcheval's `Mean`."""
+
+    def __init__(self, loss):
+        self.loss, self.mean = loss, te.Mean()
+
+    def update(self, p, y):
+        self.mean.update(self.loss(p, y), weight=len(y))
 
 
-def class_loss():
-    return TorchLoss(torch.nn.functional.cross_entropy)
+def binary_loss(p, y):
+    return functional.binary_cross_entropy(p, y.float())
 
 
 def binary_collection(k, _):
@@ -81,7 +87,8 @@ CASES = [
         inputs.binary,
         STREAMS,
         lambda k, _: [k.BinaryCrossentropy()],
-        lambda _: [binary_loss()],
+        lambda _: [TorchLoss(binary_loss)],
+        lambda _: [TorchevalLoss(binary_loss)],
     ),
     Case(
         "Binary collection of 8",
@@ -95,7 +102,13 @@ CASES = [
             tc.BinaryStatScores(**UNCHECKED),
             tc.BinaryAUROC(thresholds=200, **UNCHECKED),
             tc.BinaryAveragePrecision(thresholds=200, **UNCHECKED),
-            binary_loss(),
+            TorchLoss(binary_loss),
+        ],
+        # All five counting metrics follow from one confusion matrix, and both areas from one curve.
+        lambda _: [
+            te.BinaryConfusionMatrix(),
+            te.BinaryBinnedPrecisionRecallCurve(threshold=200),
+            TorchevalLoss(binary_loss),
         ],
     ),
     Case(
@@ -120,6 +133,7 @@ CASES = [
         STREAMS,
         lambda k, _: [k.MeanSquaredError(), k.RootMeanSquaredError(), k.MeanAbsoluteError()],
         lambda _: [tm.MeanSquaredError(), tm.MeanSquaredError(False), tm.MeanAbsoluteError()],
+        lambda _: [te.MeanSquaredError(), TorchevalLoss(functional.l1_loss)],
     ),
     Case(
         "SparseCategoricalAccuracy",
@@ -142,7 +156,8 @@ CASES = [
         inputs.logits,
         SCORES,
         lambda k, _: [k.SparseCategoricalCrossentropy(from_logits=True)],
-        lambda _: [class_loss()],
+        lambda _: [TorchLoss(functional.cross_entropy)],
+        lambda _: [TorchevalLoss(functional.cross_entropy)],
     ),
     Case(
         "Macro F1",
@@ -162,7 +177,11 @@ CASES = [
             k.SparseTopKCategoricalAccuracy(5),
             k.SparseCategoricalCrossentropy(from_logits=True),
         ],
-        torcheval=lambda _: [te.MulticlassAccuracy(), te.MulticlassAccuracy(k=5), class_loss()],
+        torcheval=lambda _: [
+            te.MulticlassAccuracy(),
+            te.MulticlassAccuracy(k=5),
+            TorchevalLoss(functional.cross_entropy),
+        ],
     ),
     Case(
         "MeanIoU, class ids",
@@ -170,6 +189,7 @@ CASES = [
         [(32, 1000), (1, 64, 64, 21), (4, 512, 512, 21)],
         lambda k, n: [k.MeanIoU(n)],
         lambda n: [tc.MulticlassJaccardIndex(n, **UNCHECKED)],
+        lambda n: [te.MulticlassConfusionMatrix(n)],
     ),
     Case(
         "BinaryIoU",
@@ -177,5 +197,6 @@ CASES = [
         [(1, 64, 64), (4, 512, 512)],
         lambda k, _: [k.BinaryIoU()],
         lambda _: [tc.BinaryJaccardIndex(**UNCHECKED)],
+        lambda _: [te.BinaryConfusionMatrix()],
     ),
 ]

@@ -8,7 +8,7 @@ import torchmetrics
 import streammetrics as sm
 from benchmarks.timing import repeating
 
-ROUTES = ["Plain", "Compiled", "Our jit"]
+ROUTES = ["NumPy", "NumPy, compiled", "Tensors", "Tensors, compiled", "Our jit"]
 
 
 def as_tensors(batches, device="cpu"):
@@ -25,22 +25,20 @@ def as_one(metrics):
 
 def our_routes(make, batches, name):
     """A contender for each route, after checking that those very contenders agree."""
-    plain, compiled, traced = as_one(make()), as_one(make()).compile(), as_one(make())
-    jitted, states = under_jit([traced], batches)
-    runs = [*(repeating(x.update_state, batches) for x in (plain, compiled)), jitted]
-    for run in runs[:2]:
-        run(1)  # `under_jit` has taken in the first batch too.
-    for run in runs:
+    subjects = [as_one(make()), as_one(make()).compile(), as_one(make()), as_one(make()).compile()]
+    fed = [batches, batches, *[as_tensors(batches)] * 2]
+    runs = [repeating(x.update_state, given) for x, given in zip(subjects, fed, strict=True)]
+    for subject in subjects:
+        subject.update_state(*batches[0])  # `under_jit` takes in the first batch too.
+    jitted, states = under_jit([traced := as_one(make())], batches)
+    for run in (*runs, jitted):
         run(len(batches))
-    expected = jax.tree.leaves(plain.result())
-    for route, found in (
-        ("compiled", compiled.result()),
-        ("jit", traced.stateless_result(*states)),
-    ):
+    expected, *others = (*(x.result() for x in subjects), traced.stateless_result(*states))
+    for route, found in zip(ROUTES[1:], others, strict=True):
         np.testing.assert_allclose(
-            jax.tree.leaves(found), expected, 1e-5, err_msg=f"{name}, {route}"
+            jax.tree.leaves(found), jax.tree.leaves(expected), 1e-5, err_msg=f"{name}, {route}"
         )
-    return dict(zip(ROUTES, runs, strict=True))
+    return dict(zip(ROUTES, (*runs, jitted), strict=True))
 
 
 def keras_eager(metrics, batches):
@@ -71,18 +69,38 @@ def under_jit(metrics, batches):
     return repeating(update, batches, lambda: jax.block_until_ready(states)), states
 
 
-def in_torchmetrics(metrics, batches):
+def torchmetrics_update(metrics):
     named = {str(number): metric for number, metric in enumerate(metrics)}
     subject = metrics[0] if len(metrics) == 1 else torchmetrics.MetricCollection(named)
-    return repeating(subject.update, [batch[::-1] for batch in as_tensors(batches)])
+    return subject.update
 
 
-def in_torcheval(metrics, batches):
-    def update(y, p):
+def torcheval_update(metrics):
+    def update(p, y):
         for metric in metrics:
             metric.update(p, y)
 
-    return repeating(update, as_tensors(batches))
+    return metrics[0].update if len(metrics) == 1 else update
+
+
+def in_pytorch(case, classes, tensors):
+    """The case's PyTorch peers. They take one sample a row, so they flatten what has more axes."""
+    y, p = tensors[0]
+    is_flat = y.ndim == 1 or y.shape[1:] == (1,)
+    found = {}
+    for name, make, to_update in (
+        ("torchmetrics", case.torchmetrics, torchmetrics_update),
+        ("torcheval", case.torcheval, torcheval_update),
+    ):
+        if make:
+            update = to_update(make(classes))
+            update = update if is_flat else _flattening(update, p.ndim > y.ndim)
+            found[name] = repeating(update, [batch[::-1] for batch in tensors])
+    return found
+
+
+def _flattening(update, has_rows):
+    return lambda p, y: update(p.flatten(0, -2 if has_rows else -1), y.flatten())
 
 
 def require_agreement(ours, theirs, name):

@@ -24,8 +24,8 @@ CASES = [
 EAGER = ["keras-rs", "torchmetrics"]
 PEERS = [*EAGER, "keras-rs jit"]
 TARGETS = [
-    Target("Plain vs eager", "Plain", EAGER, mean=5),
-    Target("Compiled vs all", "Compiled", PEERS, mean=5),
+    Target("Tensors vs eager", "Tensors", EAGER, mean=5),
+    Target("Compiled tensors vs all", "Tensors, compiled", PEERS, mean=5),
     Target("Our jit vs keras-rs jit", "Our jit", ["keras-rs jit"]),
 ]
 

@@ -1,5 +1,6 @@
 """Timing contenders side by side, and printing the outcome."""
 
+import itertools
 import math
 import statistics
 import time
@@ -32,10 +33,11 @@ def race(contenders, rounds=15, seconds_per_round=0.02, pause=0.005, most_second
 
 def repeating(function, batches, finish=lambda: None):
     """A contender that calls `function` on each of the batches in turn."""
+    endless = itertools.cycle(batches)
 
     def run(calls):
-        for call in range(calls):
-            function(*batches[call % len(batches)])
+        for batch in itertools.islice(endless, calls):
+            function(*batch)
         finish()
 
     return run

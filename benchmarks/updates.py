@@ -13,9 +13,12 @@ from benchmarks.timing import duration, header, race, row
 EAGER = ["Keras", "torchmetrics", "torcheval"]
 PEERS = [*EAGER, "Keras jit"]
 TARGETS = [
-    Target("Plain vs eager", "Plain", EAGER, mean=2, worst=0.5),
-    Target("Compiled vs eager", "Compiled", EAGER, mean=6, worst=1),
-    Target("Compiled vs all", "Compiled", PEERS, mean=3, worst=1),
+    Target("Tensors vs eager", "Tensors", EAGER, mean=2, worst=0.5),
+    Target("Compiled tensors vs eager", "Tensors, compiled", EAGER, mean=5, worst=0.9),
+    Target("Compiled tensors vs all", "Tensors, compiled", PEERS, mean=2.5),
+    Target("NumPy vs eager", "NumPy", EAGER, mean=2, worst=0.5),
+    Target("Compiled NumPy vs eager", "NumPy, compiled", EAGER, mean=6, worst=1),
+    Target("Compiled NumPy vs all", "NumPy, compiled", PEERS, mean=3),
     Target("Our jit vs Keras jit", "Our jit", ["Keras jit"], mean=1.5),
 ]
 
@@ -31,11 +34,7 @@ def entrants(case, shape):
         found["Keras jit"], _ = contenders.under_jit(
             case.like_keras(keras.metrics, classes), batches
         )
-    if case.torchmetrics:
-        found["torchmetrics"] = contenders.in_torchmetrics(case.torchmetrics(classes), batches)
-    if case.torcheval:
-        found["torcheval"] = contenders.in_torcheval(case.torcheval(classes), batches)
-    return found
+    return found | contenders.in_pytorch(case, classes, contenders.as_tensors(batches))
 
 
 def main(only):
