@@ -25,12 +25,13 @@ class SSIM(FormulaLoss):
         axis: Where the channels are: -1 for last, or 1 for first, as in PyTorch.
 
     Returns:
-        The reduced loss, or one for each image if `reduction` is `"none"`.
+        The loss of the batch, combined as `reduction` says.
 
-    >>> import numpy as np
-    >>> ramp = np.linspace(0, 1, 256).reshape(1, 16, 16, 1)
-    >>> print(SSIM()(ramp, ramp / 2))
-    0.3479
+    Example:
+        >>> import numpy as np
+        >>> ramp = np.linspace(0, 1, 256).reshape(1, 16, 16, 1)
+        >>> print(SSIM()(ramp, ramp / 2))
+        0.3479
     """
 
     formula = images.ssim_loss

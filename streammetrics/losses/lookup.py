@@ -16,28 +16,57 @@ SHORT_NAMES = {
 
 
 def get(identifier: Any) -> Any:
-    """A loss from a name, a config or a class. A class name gives an object, others a function.
+    """Look up a loss by its name, or build it from a config.
 
-    >>> get("Huber"), get("mse").__name__
-    (<Huber name='huber_loss'>, 'mean_squared_error')
+    The name of a class, such as `"Huber"`, gives a new object with default arguments. The name of a
+    function, such as `"huber"`, or a short name such as `"mse"`, gives the function.
+
+    Args:
+        identifier: A name, a config from `serialize`, or a loss class. A loss object or a function
+            is returned as it is.
+
+    Returns:
+        A loss object or a loss function.
+
+    Example:
+        >>> get("Huber").delta, get("mse").__name__
+        (1.0, 'mean_squared_error')
     """
     return deserialize(identifier)
 
 
 def serialize(loss: Any) -> Any:
-    """A loss object or function as plain data.
+    """Describe a loss in plain data, which can be stored as JSON.
 
-    >>> serialize(get("Huber"))["config"]["delta"]
-    1.0
+    Args:
+        loss: A loss object or a loss function.
+
+    Returns:
+        What `deserialize` needs to rebuild it: the class and its arguments, or the name of the
+        function.
+
+    Example:
+        >>> serialize(get("Huber"))["config"]["delta"]
+        1.0
     """
     return serialization.encode(loss)
 
 
 def deserialize(name: Any, custom_objects: CustomObjects = None) -> Any:
-    """Rebuild what `serialize` or Keras 3 wrote. Your own classes go in `custom_objects`.
+    """Rebuild a loss from what `serialize` or Keras 3 wrote.
 
-    >>> deserialize({"class_name": "Huber", "config": {"delta": 2.0}}).delta
-    2.0
+    It builds only this package's losses and those in `custom_objects`, and imports nothing.
+
+    Args:
+        name: The config, or the name of a loss.
+        custom_objects: Your own classes and functions that the config mentions, by name.
+
+    Returns:
+        A loss object or a loss function.
+
+    Example:
+        >>> deserialize({"class_name": "Huber", "config": {"delta": 2.0}}).delta
+        2.0
     """
     known = CATALOGS["losses"]
     names = known | {short: known[full] for short, full in SHORT_NAMES.items()}

@@ -14,10 +14,22 @@ from streammetrics.losses.base import FormulaLoss
 
 @configured
 class Hinge(FormulaLoss):
-    """The mean of `max(0, 1 - y_true * y_pred)`. Labels are -1 and 1, or 0 and 1.
+    """The loss of a support vector machine, for two classes.
 
-    >>> print(Hinge()([0, 1], [0.5, 2.0]))
-    0.75
+    Each element's loss is `max(0, 1 - y_true * y_pred)`. It is 0 once the score has the right sign
+    and a size of at least 1.
+
+    `y_true` holds labels of -1 and 1, where 0 also means -1, and `y_pred` holds raw scores of the
+    same shape, positive for the class 1.
+
+    Returns:
+        The loss of the batch, combined as `reduction` says. A sample's loss is the mean over the
+        last axis.
+
+    Example:
+        >>> loss = Hinge()
+        >>> print(loss([[0, 1]], [[0.5, 2.0]]))
+        0.75
     """
 
     formula = margins.hinge
@@ -29,10 +41,21 @@ class Hinge(FormulaLoss):
 
 @configured
 class SquaredHinge(FormulaLoss):
-    """The mean of `max(0, 1 - y_true * y_pred) ** 2`. Labels are -1 and 1, or 0 and 1.
+    """The square of the hinge loss, which is smooth and punishes large mistakes more.
 
-    >>> print(SquaredHinge()([0, 1], [0.5, 2.0]))
-    1.125
+    Each element's loss is `max(0, 1 - y_true * y_pred) ** 2`.
+
+    `y_true` holds labels of -1 and 1, where 0 also means -1, and `y_pred` holds raw scores of the
+    same shape, positive for the class 1.
+
+    Returns:
+        The loss of the batch, combined as `reduction` says. A sample's loss is the mean over the
+        last axis.
+
+    Example:
+        >>> loss = SquaredHinge()
+        >>> print(loss([[0, 1]], [[0.5, 2.0]]))
+        1.125
     """
 
     formula = margins.squared_hinge
@@ -44,10 +67,21 @@ class SquaredHinge(FormulaLoss):
 
 @configured
 class CategoricalHinge(FormulaLoss):
-    """How far the true class falls short of leading the others by 1. Labels are one-hot.
+    """The hinge loss for several classes, which wants the true class to lead by 1.
 
-    >>> print(CategoricalHinge()([[0, 1]], [[0.25, 0.75]]))
-    0.5
+    A sample's loss is `max(0, 1 + wrong - right)`. Here `right = sum(y_true * y_pred)` is the score
+    of the true class, and `wrong = max((1 - y_true) * y_pred)` is the highest other score, or 0 if
+    that is higher.
+
+    `y_true` holds one-hot rows, and `y_pred` holds a row of raw scores for each sample.
+
+    Returns:
+        The loss of the batch, combined as `reduction` says.
+
+    Example:
+        >>> loss = CategoricalHinge()
+        >>> print(loss([[0, 1]], [[0.25, 0.75]]))
+        0.5
     """
 
     formula = margins.categorical_hinge

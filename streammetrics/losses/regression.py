@@ -10,10 +10,21 @@ from streammetrics.losses.base import FormulaLoss
 
 @configured
 class MeanSquaredError(FormulaLoss):
-    """The mean of `(y_pred - y_true) ** 2`.
+    """The usual loss for regression, which punishes large errors most.
 
-    >>> print(MeanSquaredError()([0, 0], [1, 3]))
-    5.0
+    Each element's loss is `(y_pred - y_true) ** 2`. It is lowest for a model that predicts the mean
+    of the target.
+
+    `y_true` holds the targets, and `y_pred` holds the predictions, in the same shape.
+
+    Returns:
+        The loss of the batch, combined as `reduction` says. A sample's loss is the mean over the
+        last axis.
+
+    Example:
+        >>> loss = MeanSquaredError()
+        >>> print(loss([[0, 0], [1, 1]], [[1, 3], [1, 2]]))
+        2.75
     """
 
     formula = regression.mean_squared_error
@@ -25,10 +36,21 @@ class MeanSquaredError(FormulaLoss):
 
 @configured
 class MeanAbsoluteError(FormulaLoss):
-    """The mean of `abs(y_pred - y_true)`.
+    """A loss for regression that outliers sway less than they do the squared error.
 
-    >>> print(MeanAbsoluteError()([0, 0], [1, 3]))
-    2.0
+    Each element's loss is `abs(y_pred - y_true)`. It is lowest for a model that predicts the median
+    of the target.
+
+    `y_true` holds the targets, and `y_pred` holds the predictions, in the same shape.
+
+    Returns:
+        The loss of the batch, combined as `reduction` says. A sample's loss is the mean over the
+        last axis.
+
+    Example:
+        >>> loss = MeanAbsoluteError()
+        >>> print(loss([[0, 0], [1, 1]], [[1, 3], [1, 2]]))
+        1.25
     """
 
     formula = regression.mean_absolute_error
@@ -40,10 +62,21 @@ class MeanAbsoluteError(FormulaLoss):
 
 @configured
 class MeanAbsolutePercentageError(FormulaLoss):
-    """The mean of `100 * abs((y_pred - y_true) / y_true)`.
+    """A loss for regression that measures each error in percent of its target.
 
-    >>> print(MeanAbsolutePercentageError()([2, 4], [3, 4]))
-    25.0
+    Each element's loss is `100 * abs(y_pred - y_true) / max(abs(y_true), 1e-7)`. A target near 0
+    therefore gives a huge loss.
+
+    `y_true` holds the targets, and `y_pred` holds the predictions, in the same shape.
+
+    Returns:
+        The loss of the batch, combined as `reduction` says. A sample's loss is the mean over the
+        last axis.
+
+    Example:
+        >>> loss = MeanAbsolutePercentageError()
+        >>> print(loss([[2, 4]], [[3, 4]]))
+        25.0
     """
 
     formula = regression.mean_absolute_percentage_error
@@ -55,10 +88,21 @@ class MeanAbsolutePercentageError(FormulaLoss):
 
 @configured
 class MeanSquaredLogarithmicError(FormulaLoss):
-    """The mean of `(log(1 + y_pred) - log(1 + y_true)) ** 2`, with negative values raised to 0.
+    """A loss for targets that are not negative and span several orders of magnitude.
 
-    >>> print(MeanSquaredLogarithmicError()([1], [3]))
-    0.4805
+    Each element's loss is `(log(1 + y_pred) - log(1 + y_true)) ** 2`. Values below 1e-7, negative
+    ones included, are first raised to 1e-7.
+
+    `y_true` holds the targets, and `y_pred` holds the predictions, in the same shape.
+
+    Returns:
+        The loss of the batch, combined as `reduction` says. A sample's loss is the mean over the
+        last axis.
+
+    Example:
+        >>> loss = MeanSquaredLogarithmicError()
+        >>> print(loss([[1]], [[3]]))
+        0.4805
     """
 
     formula = regression.mean_squared_logarithmic_error
@@ -70,10 +114,25 @@ class MeanSquaredLogarithmicError(FormulaLoss):
 
 @configured
 class Huber(FormulaLoss):
-    """Half the squared error up to `delta`, and a straight line beyond it.
+    """A loss for regression that is quadratic for small errors and linear for large ones.
 
-    >>> print(Huber(delta=1.0)([0, 0], [1, 3]))
-    1.5
+    With `e = abs(y_pred - y_true)`, each element's loss is `e ** 2 / 2` if `e <= delta`, and
+    `delta * (e - delta / 2)` otherwise. Outliers therefore sway it less than they do the squared
+    error.
+
+    `y_true` holds the targets, and `y_pred` holds the predictions, in the same shape.
+
+    Args:
+        delta: The size of error at which the loss turns from quadratic to linear. It is above 0.
+
+    Returns:
+        The loss of the batch, combined as `reduction` says. A sample's loss is the mean over the
+        last axis.
+
+    Example:
+        >>> loss = Huber(delta=1.0)
+        >>> print(loss([[0, 0]], [[1, 3]]))
+        1.5
     """
 
     formula = regression.huber
@@ -86,10 +145,21 @@ class Huber(FormulaLoss):
 
 @configured
 class LogCosh(FormulaLoss):
-    """The mean of `log(cosh(y_pred - y_true))`.
+    """A smooth loss for regression that outliers sway less than they do the squared error.
 
-    >>> print(LogCosh()([0], [1]))
-    0.4338
+    Each element's loss is `log(cosh(y_pred - y_true))`. That is about half the squared error for
+    small errors, and grows like the absolute error for large ones.
+
+    `y_true` holds the targets, and `y_pred` holds the predictions, in the same shape.
+
+    Returns:
+        The loss of the batch, combined as `reduction` says. A sample's loss is the mean over the
+        last axis.
+
+    Example:
+        >>> loss = LogCosh()
+        >>> print(loss([[0]], [[1]]))
+        0.4338
     """
 
     formula = regression.log_cosh
@@ -101,21 +171,27 @@ class LogCosh(FormulaLoss):
 
 @configured
 class Pinball(FormulaLoss):
-    """`quantile` times a shortfall of `y_pred`, and `1 - quantile` times an excess.
+    """The loss for quantile regression, which is lowest for predictions of that quantile.
 
-    It is lowest for predictions of that quantile.
+    With `e = y_true - y_pred`, each element's loss is `max(quantile * e, (quantile - 1) * e)`. For
+    the quantile 0.9, a prediction that is too low costs nine times as much as one that is too high.
+
+    `y_true` holds the targets, and `y_pred` holds the predicted quantiles.
 
     Args:
-        quantile: The quantile to predict. With a list, the last axis of `y_pred` has a column for
-            each, and `y_true` needs only one target for each row.
+        quantile: The quantile to predict, in [0, 1]. With a list, the last axis of `y_pred` has a
+            column for each quantile, and `y_true` needs only one target for each row.
 
     Returns:
-        The reduced loss. A sample's loss is the mean over the last axis.
+        The loss of the batch, combined as `reduction` says. A sample's loss is the mean over the
+        last axis.
 
-    >>> print(Pinball(0.75)([4, 0], [0, 0]))
-    1.5
-    >>> print(Pinball([0.25, 0.75])([4], [[0, 2]]))
-    1.25
+    Example:
+        >>> loss = Pinball(quantile=0.75)
+        >>> print(loss([[4, 0]], [[0, 0]]))
+        1.5
+        >>> print(Pinball([0.25, 0.75])([4], [[0, 2]]))
+        1.25
     """
 
     formula = pinball.pinball
@@ -128,10 +204,22 @@ class Pinball(FormulaLoss):
 
 @configured
 class Poisson(FormulaLoss):
-    """The mean of `y_pred - y_true * log(y_pred)`, for predicted rates.
+    """The loss for a model that predicts how often something happens.
 
-    >>> print(Poisson()([1], [2]))
-    1.3069
+    Each element's loss is `y_pred - y_true * log(y_pred + 1e-7)`. This is the negative
+    log-likelihood of a Poisson distribution without its constant term, so it can be below 0.
+
+    `y_true` holds the observed counts, and `y_pred` holds the predicted rates, not their
+    logarithms.
+
+    Returns:
+        The loss of the batch, combined as `reduction` says. A sample's loss is the mean over the
+        last axis.
+
+    Example:
+        >>> loss = Poisson()
+        >>> print(loss([[1]], [[2]]))
+        1.3069
     """
 
     formula = regression.poisson
@@ -143,10 +231,24 @@ class Poisson(FormulaLoss):
 
 @configured
 class CosineSimilarity(FormulaLoss):
-    """Minus the cosine between vectors along `axis`, so that -1 is best.
+    """A loss that turns predicted vectors towards their targets, whatever their length.
 
-    >>> print(CosineSimilarity()([[1, 0]], [[3, 4]]))
-    -0.600
+    A sample's loss is `-sum(y_true * y_pred) / (norm(y_true) * norm(y_pred))`, which is minus the
+    cosine. It is -1 for vectors that point the same way, 1 for opposite ones, and 0 if either is
+    all zeros. The metric of the same name has the opposite sign.
+
+    `y_true` holds the target vectors, and `y_pred` holds the predicted vectors, in the same shape.
+
+    Args:
+        axis: The axis along which the entries of a vector lie.
+
+    Returns:
+        The loss of the batch, combined as `reduction` says.
+
+    Example:
+        >>> loss = CosineSimilarity()
+        >>> print(loss([[1, 0]], [[3, 4]]))
+        -0.600
     """
 
     formula = similarity.cosine_similarity

@@ -19,10 +19,29 @@ from streammetrics.losses.base import BuiltInLoss
 
 @configured
 class Dice(BuiltInLoss):
-    """One minus the Dice coefficient of soft masks, over `axis` or else over the whole batch.
+    """A loss for segmentation that rewards the overlap of two masks.
 
-    >>> print(Dice()([1, 1, 0], [1, 0, 1]))
-    0.500
+    The loss is `1 - 2 * sum(y_true * y_pred) / (sum(y_true) + sum(y_pred) + 1e-7)`. For labels that
+    are class ids, use `SparseCategoricalDice`.
+
+    A weight for each sample scales its loss. With `axis`, weights for each position enter the sums
+    instead.
+
+    `y_true` holds masks with values in [0, 1], and `y_pred` holds probabilities of the same shape,
+    not logits.
+
+    Args:
+        axis: The axis, or the axes, to sum over. For a loss per image of shape (batch, height,
+            width, 1), pass `(1, 2, 3)`. By default the sums run over the whole batch, so the loss
+            depends on which samples share a batch.
+
+    Returns:
+        The loss of the batch, combined as `reduction` says.
+
+    Example:
+        >>> loss = Dice(axis=-1)
+        >>> print(loss([[1, 1, 0]], [[1, 0, 1]]))
+        0.500
     """
 
     reduction: Reduction | None = "sum_over_batch_size"
@@ -36,10 +55,32 @@ class Dice(BuiltInLoss):
 
 @configured
 class Tversky(BuiltInLoss):
-    """`Dice`, with false positives weighted by `alpha` and false negatives by `beta`.
+    """The Dice loss, with separate weights for false positives and false negatives.
 
-    >>> print(Tversky(alpha=0.25, beta=0.75)([1, 1, 0], [1, 1, 1]))
-    0.1111
+    The loss is `1 - tp / (tp + alpha * fp + beta * fn + 1e-7)`, where `tp = sum(y_true * y_pred)`,
+    `fp = sum(y_pred) - tp` and `fn = sum(y_true) - tp`. With the default weights it is the loss of
+    `Dice`.
+
+    A weight for each sample scales its loss. With `axis`, weights for each position enter the sums
+    instead.
+
+    `y_true` holds masks with values in [0, 1], and `y_pred` holds probabilities of the same shape,
+    not logits.
+
+    Args:
+        alpha: The weight of the false positives.
+        beta: The weight of the false negatives. Raise it to favour recall.
+        axis: The axis, or the axes, to sum over. For a loss per image of shape (batch, height,
+            width, 1), pass `(1, 2, 3)`. By default the sums run over the whole batch, so the loss
+            depends on which samples share a batch.
+
+    Returns:
+        The loss of the batch, combined as `reduction` says.
+
+    Example:
+        >>> loss = Tversky(alpha=0.25, beta=0.75, axis=-1)
+        >>> print(loss([[1, 1, 0]], [[1, 1, 1]]))
+        0.1111
     """
 
     alpha: float = 0.5
@@ -57,24 +98,34 @@ class Tversky(BuiltInLoss):
 
 @configured
 class SparseCategoricalDice(BuiltInLoss):
-    """The soft Dice loss of segmentations whose labels are class ids.
+    """The Dice loss for segmentation into several classes, if the labels are class ids.
 
-    For each item of the first axis and each class, the loss is
-    `1 - (2 * sum(y * p) + smooth) / (sum(y) + sum(p) + smooth)`, where `y` is 1 at the positions of
-    that class, and the sums run over the item's positions. This is the formula of MONAI's
-    `DiceLoss`. An item's weight scales its loss, and weights for each position enter the sums.
+    For each image and class, the loss is
+    `1 - (2 * sum(y * p) + smooth) / (sum(y) + sum(p) + smooth)`. Here `y` is 1 at the pixels of
+    that class, `p` is its probability, and the sums run over the image. This is the formula of
+    MONAI's `DiceLoss`. A weight for each image scales its loss, and weights for each pixel enter
+    the sums.
+
+    `y_true` holds class ids with the images along the first axis, and `y_pred` holds probabilities
+    or logits, with one more axis for the classes. Volumes and sequences work as images do.
 
     Args:
-        ignore_class: Positions with this label stay out of all sums, and an item that has no others
-            does not count. If it is one of the classes, it stays out of the mean over classes too.
-        target_class_ids: The classes to average, by default all. Leave out 0 to skip a background.
-        smooth: Keeps the loss of a class that is absent and not predicted near 0.
+        ignore_class: A label, or a list of labels, whose pixels are left out of all sums. An image
+            without other pixels is skipped. If the label is one of the classes, that class is also
+            left out of the mean over the classes.
+        target_class_ids: The classes to average over, by default all. Leave out 0 to skip a
+            background.
+        smooth: A small number that keeps the loss near 0 for a class that is absent and is not
+            predicted.
 
     Returns:
-        The reduced loss. An item's loss is the mean over the classes.
+        The loss of the batch, combined as `reduction` says. An image's loss is the mean over the
+        classes.
 
-    >>> print(SparseCategoricalDice(smooth=0)([[0, 1]], [[[1, 0], [0.5, 0.5]]]))
-    0.2667
+    Example:
+        >>> loss = SparseCategoricalDice(smooth=0)
+        >>> print(loss([[0, 1]], [[[1, 0], [0.5, 0.5]]]))
+        0.2667
     """
 
     from_logits: bool = False
@@ -96,13 +147,30 @@ class SparseCategoricalDice(BuiltInLoss):
 
 @configured
 class Circle(BuiltInLoss):
-    """Draws unit-length embeddings of one class together, and pushes other classes away.
+    """A loss for embeddings that draws each class together, and pushes the classes apart.
 
-    Every sample is an anchor, paired with the rest of its batch. An anchor that has no positive or
-    no negative pair stays out of the mean.
+    Each sample in turn is the anchor. With its cosine similarity `s` to another sample, a pair of
+    the same class has the term `gamma * max(0, 1 + margin - s) * (1 - margin - s)`, and a pair of
+    different classes has `gamma * max(0, s + margin) * (s - margin)`. The anchor's loss is
+    `log(1 + sum(exp(same)) * sum(exp(different)))` over these terms. An anchor that lacks either
+    kind of pair is skipped, and does not count towards the mean.
 
-    >>> print(Circle(gamma=1.0, margin=0.0)([0, 0, 1], [[1, 0], [1, 0], [0, 1]]))
-    0.6931
+    `y_true` holds class ids of shape (batch,), and `y_pred` holds embeddings of shape (batch,
+    size), which you must scale to length 1.
+
+    Args:
+        gamma: The scale of the terms. The higher it is, the more the hardest pairs dominate.
+        margin: The slack: similarities should be above `1 - margin` within a class, and below
+            `margin` between classes.
+        remove_diagonal: Whether to leave out the pair of a sample with itself.
+
+    Returns:
+        The loss of the batch, combined as `reduction` says.
+
+    Example:
+        >>> loss = Circle(gamma=1.0, margin=0.0)
+        >>> print(loss([0, 0, 1], [[1, 0], [1, 0], [0, 1]]))
+        0.6931
     """
 
     gamma: float = 80.0
@@ -118,20 +186,25 @@ class Circle(BuiltInLoss):
 
 @configured
 class CTC(BuiltInLoss):
-    """Connectionist temporal classification, from logits of shape (batch, time, classes).
+    """Connectionist temporal classification, the loss for speech and handwriting recognition.
 
-    Class 0 is the blank, and also pads the labels, of shape (batch, length). A sequence's loss is
-    minus the logarithm of the summed probability of all paths through its frames that spell the
-    label. If the frames are padded too, pass the number of real ones of each sequence to the call,
-    as `logit_length`.
+    A path picks one class in each frame, and spells what is left once repeats are merged and blanks
+    removed. A sequence's loss is `-log(p)`, where `p` is the summed probability of all paths that
+    spell its label. It is infinite if there are too few frames for the label.
+
+    `y_true` holds class ids of shape (batch, length), and `y_pred` holds logits of shape (batch,
+    time, classes). Class 0 is the blank, and also pads the end of the labels. If the frames are
+    padded too, pass `logit_length` to the call, with the number of real frames of each sequence.
 
     Returns:
-        The reduced loss. Unlike PyTorch's `"mean"`, it does not divide by the labels' lengths.
+        The loss of the batch, combined as `reduction` says. Unlike PyTorch's `"mean"`, it is not
+        divided by the lengths of the labels.
 
-    >>> print(CTC()([[1]], [[[0, 0], [0, 0]]]))  # Three of the four paths spell the label.
-    0.2877
-    >>> print(CTC()([[1]], [[[0, 0], [0, 0]]], logit_length=[1]))
-    0.6931
+    Example:
+        >>> print(CTC()([[1]], [[[0, 0], [0, 0]]]))  # Three of the four paths spell the label.
+        0.2877
+        >>> print(CTC()([[1]], [[[0, 0], [0, 0]]], logit_length=[1]))
+        0.6931
     """
 
     reduction: Reduction | None = "sum_over_batch_size"
@@ -147,10 +220,25 @@ class CTC(BuiltInLoss):
 
 
 def dice(y_true: Any, y_pred: Any, axis: int | Sequence[int] | None = None) -> Array:
-    """One minus the Dice coefficient, over `axis` or else over everything.
+    """A loss for segmentation that rewards the overlap of two masks.
 
-    >>> dice([[1, 1, 0]], [[1, 0, 1]], axis=-1)
-    array([0.500])
+    The loss is `1 - 2 * sum(y_true * y_pred) / (sum(y_true) + sum(y_pred) + 1e-7)`.
+
+    For sample weights and one number for the whole batch, use the class `Dice`.
+
+    Args:
+        y_true: Masks with values in [0, 1].
+        y_pred: Probabilities of the same shape, not logits.
+        axis: The axis, or the axes, to sum over. For a loss per image of shape (batch, height,
+            width, 1), pass `(1, 2, 3)`. By default the sums run over the whole batch, so the loss
+            depends on which samples share a batch.
+
+    Returns:
+        The losses, in the shape that is left after the sums. Without `axis` that is one number.
+
+    Example:
+        >>> dice([[1, 1, 0]], [[1, 0, 1]], axis=-1)
+        array([0.500])
     """
     return Dice(None, axis=axis)(y_true, y_pred)
 
@@ -162,10 +250,28 @@ def tversky(
     beta: float = 0.5,
     axis: int | Sequence[int] | None = None,
 ) -> Array:
-    """`dice`, with false positives weighted by `alpha` and false negatives by `beta`.
+    """The Dice loss, with separate weights for false positives and false negatives.
 
-    >>> tversky([[1, 1, 0]], [[1, 1, 1]], alpha=0.25, beta=0.75, axis=-1)
-    array([0.1111])
+    The loss is `1 - tp / (tp + alpha * fp + beta * fn + 1e-7)`, where `tp = sum(y_true * y_pred)`,
+    `fp = sum(y_pred) - tp` and `fn = sum(y_true) - tp`.
+
+    For sample weights and one number for the whole batch, use the class `Tversky`.
+
+    Args:
+        y_true: Masks with values in [0, 1].
+        y_pred: Probabilities of the same shape, not logits.
+        alpha: The weight of the false positives.
+        beta: The weight of the false negatives. Raise it to favour recall.
+        axis: The axis, or the axes, to sum over. For a loss per image of shape (batch, height,
+            width, 1), pass `(1, 2, 3)`. By default the sums run over the whole batch, so the loss
+            depends on which samples share a batch.
+
+    Returns:
+        The losses, in the shape that is left after the sums. Without `axis` that is one number.
+
+    Example:
+        >>> tversky([[1, 1, 0]], [[1, 1, 1]], alpha=0.25, beta=0.75, axis=-1)
+        array([0.1111])
     """
     return Tversky(alpha, beta, None, axis=axis)(y_true, y_pred)
 
@@ -180,10 +286,31 @@ def circle(
     gamma: float = 80,
     margin: float = 0.4,
 ) -> Array:
-    """The circle loss of each anchor, against the references or else against its own batch.
+    """A loss for embeddings that draws each class together, and pushes the classes apart.
 
-    >>> circle([0, 0, 1], [[1, 0], [1, 0], [0, 1]], gamma=1.0, margin=0.0)
-    array([0.6931, 0.6931, 0.    ])
+    Each sample in turn is the anchor. With its cosine similarity `s` to another sample, a pair of
+    the same class has the term `gamma * max(0, 1 + margin - s) * (1 - margin - s)`, and a pair of
+    different classes has `gamma * max(0, s + margin) * (s - margin)`. The anchor's loss is
+    `log(1 + sum(exp(same)) * sum(exp(different)))` over these terms. Unlike the class `Circle`,
+    this function can pair the anchors with a set of references, such as a memory bank.
+
+    Args:
+        y_true: Class ids of shape (batch,).
+        y_pred: Embeddings of shape (batch, size), scaled to length 1.
+        ref_labels: The class ids of the references. By default they are `y_true`.
+        ref_embeddings: The embeddings of the references. By default they are `y_pred`.
+        remove_diagonal: Whether to leave out the pair of each anchor with the reference at the same
+            index. Pass False if the references are other samples.
+        gamma: The scale of the terms. The higher it is, the more the hardest pairs dominate.
+        margin: The slack: similarities should be above `1 - margin` within a class, and below
+            `margin` between classes.
+
+    Returns:
+        The loss of each anchor. It is 0 for one that lacks either kind of pair.
+
+    Example:
+        >>> circle([0, 0, 1], [[1, 0], [1, 0], [0, 1]], gamma=1.0, margin=0.0)
+        array([0.6931, 0.6931, 0.    ])
     """
     loss = Circle(gamma, margin, remove_diagonal, None)
     if ref_labels is None and ref_embeddings is None:
@@ -203,15 +330,24 @@ def circle(
 
 
 def ctc(y_true: Any, y_pred: Any, *, logit_length: Any = None) -> Array:
-    """Minus the log-probability that a sequence's frames spell its label. See `CTC`.
+    """Connectionist temporal classification, the loss for speech and handwriting recognition.
+
+    A path picks one class in each frame, and spells what is left once repeats are merged and blanks
+    removed. A sequence's loss is `-log(p)`, where `p` is the summed probability of all paths that
+    spell its label. It is infinite if there are too few frames for the label.
+
+    For sample weights and one number for the whole batch, use the class `CTC`.
 
     Args:
+        y_true: Class ids of shape (batch, length), padded at the end with 0, which is the blank.
+        y_pred: Logits of shape (batch, time, classes).
         logit_length: The number of real frames of each sequence. By default all frames count.
 
     Returns:
         The loss of each sequence.
 
-    >>> ctc([[1]], [[[0, 0], [0, 0]]])
-    array([0.2877])
+    Example:
+        >>> ctc([[1]], [[[0, 0], [0, 0]]])
+        array([0.2877])
     """
     return CTC(None)(y_true, y_pred, logit_length=logit_length)

@@ -18,10 +18,24 @@ def binary_accuracy(
     from_logits: bool = False,
     ignore_class: Ignored | None = None,
 ) -> Array:
-    """1 for each element where `y_pred > threshold` agrees with the label.
+    """Tell for each yes-or-no prediction whether it is right.
 
-    >>> binary_accuracy([0, 1], [0.3, 0.4])
-    array([1., 0.])
+    An element is right if `(y_pred > threshold) == y_true`. To accumulate over batches, use the
+    class `BinaryAccuracy`.
+
+    Args:
+        y_true: Labels of 0 and 1.
+        y_pred: The probability of a 1, or its logit, in the same shape.
+        threshold: The probability above which a 1 is predicted.
+        ignore_class: A label, or a list of labels, that marks padding. The result is 0 for such a
+            sample.
+
+    Returns:
+        1.0 for each element that is right, and 0.0 for each that is wrong.
+
+    Example:
+        >>> binary_accuracy([0, 1], [0.3, 0.4])
+        array([1., 0.])
     """
     return run(
         accuracy.binary_accuracy,
@@ -34,10 +48,21 @@ def binary_accuracy(
 
 
 def categorical_accuracy(y_true: Any, y_pred: Any, *, axis: int = -1) -> Array:
-    """1 for each row whose highest score is at the highest label.
+    """Tell for each one-hot label whether its class has the highest score.
 
-    >>> categorical_accuracy([[0, 1]], [[0.3, 0.7]])
-    array([1.])
+    A sample is right if `argmax(y_pred) == argmax(y_true)`. Among equal scores, the lowest class id
+    comes first. To accumulate over batches, use the class `CategoricalAccuracy`.
+
+    Args:
+        y_true: One-hot rows.
+        y_pred: A row of scores for each sample. They may be probabilities or logits.
+
+    Returns:
+        1.0 for each sample that is right, and 0.0 for each that is wrong.
+
+    Example:
+        >>> categorical_accuracy([[0, 1]], [[0.3, 0.7]])
+        array([1.])
     """
     return run(accuracy.categorical_accuracy, y_true, y_pred, axis=axis)
 
@@ -45,10 +70,23 @@ def categorical_accuracy(y_true: Any, y_pred: Any, *, axis: int = -1) -> Array:
 def sparse_categorical_accuracy(
     y_true: Any, y_pred: Any, *, ignore_class: Ignored | None = None, axis: int = -1
 ) -> Array:
-    """1 for each row whose highest score is at the class id.
+    """Tell for each class id whether that class has the highest score.
 
-    >>> sparse_categorical_accuracy([1], [[0.3, 0.7]])
-    array([1.])
+    A sample is right if `argmax(y_pred) == y_true`. Among equal scores, the lowest class id comes
+    first. To accumulate over batches, use the class `SparseCategoricalAccuracy`.
+
+    Args:
+        y_true: Class ids.
+        y_pred: A row of scores for each sample. They may be probabilities or logits.
+        ignore_class: A label, or a list of labels, that marks padding. The result is 0 for such a
+            sample.
+
+    Returns:
+        1.0 for each sample that is right, and 0.0 for each that is wrong.
+
+    Example:
+        >>> sparse_categorical_accuracy([1], [[0.3, 0.7]])
+        array([1.])
     """
     return run(
         accuracy.sparse_categorical_accuracy,
@@ -60,10 +98,22 @@ def sparse_categorical_accuracy(
 
 
 def top_k_categorical_accuracy(y_true: Any, y_pred: Any, k: int = 5, *, axis: int = -1) -> Array:
-    """1 for each row whose one-hot label is among the `k` highest scores.
+    """Tell for each one-hot label whether its class is among the `k` highest scores.
 
-    >>> top_k_categorical_accuracy([[0, 1, 0]], [[0.5, 0.3, 0.2]], k=2)
-    array([1.])
+    Among equal scores, the lowest class id comes first. To accumulate over batches, use the class
+    `TopKCategoricalAccuracy`.
+
+    Args:
+        y_true: One-hot rows.
+        y_pred: A row of scores for each sample. They may be probabilities or logits.
+        k: How many of the highest scores count as a hit.
+
+    Returns:
+        1.0 for each sample that is right, and 0.0 for each that is wrong.
+
+    Example:
+        >>> top_k_categorical_accuracy([[0, 1, 0]], [[0.5, 0.3, 0.2]], k=2)
+        array([1.])
     """
     return run(accuracy.top_k_categorical_accuracy, y_true, y_pred, k=k, axis=axis)
 
@@ -77,10 +127,26 @@ def sparse_top_k_categorical_accuracy(
     axis: int = -1,
     ignore_class: Ignored | None = None,
 ) -> Array:
-    """1 for each row whose class id is among the `k` highest scores.
+    """Tell for each class id whether that class is among the `k` highest scores.
 
-    >>> sparse_top_k_categorical_accuracy([2], [[0.5, 0.3, 0.2]], k=2)
-    array([0.])
+    Among equal scores, the lowest class id comes first. To accumulate over batches, use the class
+    `SparseTopKCategoricalAccuracy`.
+
+    Args:
+        y_true: Class ids.
+        y_pred: A row of scores for each sample. They may be probabilities or logits.
+        k: How many of the highest scores count as a hit.
+        from_sorted_ids: Whether each row of `y_pred` holds class ids, best first, instead of
+            scores.
+        ignore_class: A label, or a list of labels, that marks padding. The result is 0 for such a
+            sample.
+
+    Returns:
+        1.0 for each sample that is right, and 0.0 for each that is wrong.
+
+    Example:
+        >>> sparse_top_k_categorical_accuracy([2], [[0.5, 0.3, 0.2]], k=2)
+        array([0.])
     """
     formula = accuracy.sparse_top_k_categorical_accuracy
     formula = accuracy.top_k_of_sorted_ids if from_sorted_ids else formula
@@ -90,18 +156,43 @@ def sparse_top_k_categorical_accuracy(
 
 
 def pearson_correlation(y_true: Any, y_pred: Any, axis: int = -1) -> Array:
-    """Pearson's correlation along `axis`.
+    """Measure how closely each pair of vectors follows a straight line.
 
-    >>> pearson_correlation([[1, 2, 3, 4]], [[2, 1, 4, 3]])
-    array([0.6])
+    Pearson's correlation is `cov(y_true, y_pred) / (std(y_true) * std(y_pred))`. To accumulate over
+    batches, use the class `PearsonCorrelation`.
+
+    Args:
+        y_true: The target vectors.
+        y_pred: The predicted vectors, in the same shape.
+        axis: The axis along which the entries of a vector lie.
+
+    Returns:
+        A number in [-1, 1] for each pair of vectors, or NaN if either is constant.
+
+    Example:
+        >>> pearson_correlation([[1, 2, 3, 4]], [[2, 1, 4, 3]])
+        array([0.6])
     """
     return run(similarity.pearson_correlation, y_true, y_pred, axis=axis)
 
 
 def concordance_correlation(y_true: Any, y_pred: Any, axis: int = -1) -> Array:
-    """Lin's concordance along `axis`, which unlike Pearson's also falls with bias and scale.
+    """Measure how closely each pair of vectors agrees, in level and scale as well as shape.
 
-    >>> concordance_correlation([[1, 3]], [[2, 4]])
-    array([0.6667])
+    Lin's concordance is `2 * cov(y, p) / (var(y) + var(p) + (mean(y) - mean(p)) ** 2)`, for the
+    targets `y` and the predictions `p`. Unlike Pearson's correlation, it falls if the predictions
+    are shifted or scaled. To accumulate over batches, use the class `ConcordanceCorrelation`.
+
+    Args:
+        y_true: The target vectors.
+        y_pred: The predicted vectors, in the same shape.
+        axis: The axis along which the entries of a vector lie.
+
+    Returns:
+        A number in [-1, 1] for each pair of vectors.
+
+    Example:
+        >>> concordance_correlation([[1, 3]], [[2, 4]])
+        array([0.6667])
     """
     return run(similarity.concordance_correlation, y_true, y_pred, axis=axis)
