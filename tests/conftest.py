@@ -22,6 +22,11 @@ def rng():
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="treat a skipped test as a failure")
     parser.addoption("--compiled", action="store_true", help="compile() the catalog's metrics")
+    parser.addoption("--gpu", action="store_true", help="also run the tests that need a GPU")
+
+
+def pytest_ignore_collect(collection_path, config):
+    return (collection_path.name == "test_gpu.py" and not config.getoption("--gpu")) or None
 
 
 def pytest_configure(config):
