@@ -11,6 +11,7 @@ import attrs
 from streammetrics._config import serialization
 from streammetrics._config.options import CHECKS, Check, optional
 from streammetrics._inputs.errors import NO_ADVICE, Advice, InputError
+from streammetrics.display import reprs
 
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
@@ -136,21 +137,43 @@ class Configured:
         return arguments | {key: getattr(self, key) for key in common}
 
     def get_config(self) -> dict[str, Any]:
-        """The arguments that rebuild this object through `from_config`."""
+        """Give the arguments that rebuild this object through `from_config`, without its state.
+
+        Returns:
+            A dict of plain values by argument name. Nested metrics and functions become dicts.
+
+        Example:
+            >>> from streammetrics import CohenKappa
+            >>> CohenKappa(3).get_config()["num_classes"]
+            3
+        """
         return {key: serialization.encode(value) for key, value in self._arguments().items()}
 
     @classmethod
     def from_config(
         cls, config: dict[str, Any], custom_objects: serialization.CustomObjects = None
     ) -> Self:
-        """Build from what `get_config` gave, here or in Keras 3.
+        """Build an object from what `get_config` gave, here or in Keras 3.
 
-        Any function or class of your own that the config names must be in `custom_objects`.
+        Args:
+            config: The arguments by name.
+            custom_objects: Your own functions and classes that the config names, by name.
+
+        Returns:
+            A new object that has seen no data.
+
+        Example:
+            >>> from streammetrics import CohenKappa
+            >>> CohenKappa.from_config({"num_classes": 3})
+            CohenKappa(num_classes=3)
         """
         return cls(**{key: serialization.decode(x, custom_objects) for key, x in config.items()})
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__} name={self.name!r}>"
+        """The call that makes an equal object, without the arguments that have their defaults."""
+        if not self._is_set_up:  # A debugger may look at an object whose `__init__` has not ended.
+            return f"<{type(self).__name__}>"
+        return reprs.of_configured(type(self), self._arguments(), snake_case(type(self).__name__))
 
 
 def _derived(method: Callable[[Any], T]) -> property:

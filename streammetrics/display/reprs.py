@@ -2,13 +2,35 @@
 
 import inspect
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 import numpy as np
 
 from streammetrics.display.text import shortened
 
+_REQUIRED = inspect.Parameter.empty
 _MOST_ITEMS = 12
 _MOST_CHARACTERS = 80
+
+
+def of_configured(kind: type, arguments: Mapping[str, Any], default_name: str) -> str:
+    """The call of a metric, loss or wrapper, with the arguments that differ from their defaults."""
+    defaults = _defaults(kind)
+    given = {
+        key: arguments[key]
+        for key in {**defaults, **arguments}
+        if key in arguments and not _is_default(arguments[key], defaults.get(key, _REQUIRED))
+    }
+    is_wrapper = next(iter(given), None) == "metric" and hasattr(given["metric"], "update_state")
+    held = [given.pop("metric")] if is_wrapper else []
+    # Where these two default to None, the object has filled them in.
+    implied_name = held[0].name if held else default_name
+    if defaults.get("name") is None and given.get("name") == implied_name:
+        del given["name"]
+    is_metric = hasattr(kind, "update_state")
+    if is_metric and defaults.get("dtype") is None and given.get("dtype") == "float64":
+        del given["dtype"]
+    return call(kind.__name__, *held, **given)
 
 
 def call(function: str, /, *args: object, **kwargs: object) -> str:
@@ -34,13 +56,23 @@ def argument(value: object) -> str:
     return text if hasattr(value, "get_config") else shortened(text, _MOST_CHARACTERS)
 
 
-def is_default(value: object, default: object) -> bool:
+def _is_default(value: object, default: object) -> bool:
     """Compare without asking an array or a tensor for its truth."""
     if isinstance(value, list | tuple) and isinstance(default, list | tuple):
-        return len(value) == len(default) and all(map(is_default, value, default))
+        return len(value) == len(default) and all(map(_is_default, value, default))
     plain = str | int | float
     are_plain = isinstance(value, plain) and isinstance(default, plain)
     return value is default or (are_plain and value == default)
+
+
+def _defaults(kind: type) -> dict[str, object]:
+    """In the order of the signature. Those of the bases follow, since `**kwargs` may reach them."""
+    defaults: dict[str, object] = {}
+    for base in kind.__mro__[:-1]:
+        if "__init__" in vars(base):
+            for key, parameter in inspect.signature(vars(base)["__init__"]).parameters.items():
+                defaults.setdefault(key, parameter.default)
+    return defaults
 
 
 def _first(items: Iterable[str], count: int) -> str:
