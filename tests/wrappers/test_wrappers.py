@@ -137,12 +137,19 @@ class TestEveryWrapper:
             feed(restored(wrapper), np.ones((1, 3)), groups=["b"])
 
     def test_an_unsound_part_refuses_the_batch(self, wrap):
-        class Unsound(OneWidth):
-            def _require_sound(self):
-                raise ValueError("undeclared state")
+        class Unsound(sm.Metric):
+            def __init__(self):
+                super().__init__()
+                self.values = []
+
+            def update_state(self, values):
+                self.values.append(values)
+
+            def result(self):
+                return len(self.values)
 
         wrapper = wrap(Unsound())
-        with pytest.raises(ValueError, match="undeclared state"):
+        with pytest.raises(ValueError, match=r"changes self\.values.*add_list"):
             feed(wrapper, np.ones((4, 2)))
         assert wrapper.state_dict() == wrapper.clone().state_dict()
 
@@ -377,6 +384,25 @@ class TestWindowed:
         window = sm.Windowed(sm.Sum(), 500)
         assert [window(1) for _ in range(1500)][-1] == 500
         assert 1500 < len(sources) < 1500 * 30
+
+    def test_a_result_from_a_batch_that_was_rolled_back_is_forgotten(self):
+        class Capped(sm.Metric):
+            def __init__(self):
+                super().__init__()
+                self.window = sm.Windowed(sm.Sum(), 4)
+
+            def update_state(self, values):
+                if self.window(values) > 100:
+                    raise ValueError("over the cap")
+
+            def result(self):
+                return self.window.result()
+
+        capped = Capped()
+        assert [capped(x) for x in (1, 2, 3)] == [1, 3, 6]
+        with pytest.raises(ValueError, match="over the cap"):
+            capped.update_state(1000)
+        assert capped(4) == 10
 
     def test_a_batch_in_which_nothing_counts_takes_no_place(self):
         window = fed(sm.Windowed("mae", 1), [0], [3])
