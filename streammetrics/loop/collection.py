@@ -1,15 +1,15 @@
 """`MetricCollection`: several metrics, driven as one over an epoch."""
 
 import contextlib
-import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from streammetrics._backends import active_compiler
-from streammetrics._backends.extras import require
+from streammetrics._backends.torch_modes import evaluating
 from streammetrics._base.stateful import Feeding, Scalar, Stateful, named_scalars
 from streammetrics._config import serialization
+from streammetrics._config.fields import blamed
 from streammetrics._config.options import TEXT
 from streammetrics._display.text import printable, shown
 from streammetrics._engine.completeness import report_deferred_error
@@ -19,54 +19,40 @@ from streammetrics._engine.stream import Stream
 from streammetrics._engine.update import update
 from streammetrics._inputs.errors import InputError
 from streammetrics._state.transaction import atomically
-from streammetrics._state.variable import State
+from streammetrics.loop.epochs import OpenEpoch
+from streammetrics.loop.evaluation import Batch, BatchFunction, arguments_of, require_functions
 from streammetrics.loop.feed import Feed
 from streammetrics.loop.history import History
+from streammetrics.loop.ownership import Ownership
+from streammetrics.loop.progress import with_bar
 from streammetrics.metrics.inferred import Inferred
 from streammetrics.metrics.members import Members, named_members
+from streammetrics.metrics.streaming import Input
 
-
-class _Unfinished(State):
-    """Whether the state was saved inside an epoch, so that the next entry continues it."""
-
-    is_inside = False
-    was_cut_short = False
-    """By an exception. A checkpoint taken then goes on, though this object starts anew."""
-
-    def reset(self) -> None:
-        super().reset()
-        self.was_cut_short = False
-
-    def fresh(self) -> Self:
-        return type(self)(self.name, False)
-
-    def merge(self, others: Sequence[Self]) -> None:
-        pass
-
-    def dump(self) -> bool:
-        return bool(self.raw or self.is_inside or self.was_cut_short)
-
-    def load(self, dumped: Any) -> None:
-        self.was_cut_short = False
-        self.set({False: False, True: True}[dumped])
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_raw": self.dump(), "is_inside": False, "was_cut_short": False}
+T = TypeVar("T")
+Outputs = Mapping[str | None, Mapping[str, Stateful]]
+"""The members by name, for each output. The only output of a plain collection is None."""
 
 
 class MetricCollection(Stateful):
     """Several metrics that take each batch together, and share the work on it.
 
-    Args:
-        metrics: A list, or a dict by name, of metrics, Keras' strings, loss objects and functions
-            `fn(y_true, y_pred)`. Members take the names that they get here.
-        prefix: Put before every name in the results.
+    A metric object belongs to one collection. If a newer collection is given the same object, the
+    older one raises an error at its next use. Use `clone` to get a second set of metrics.
 
-    >>> from streammetrics import Mean
-    >>> train = MetricCollection(["accuracy", Mean(name="loss")])
-    >>> train.update_state([0, 1, 1], [0.2, 0.9, 0.4], loss=0.5)
-    >>> print(train)
-    accuracy: 0.6667 - loss: 0.5000
+    Args:
+        metrics: A list of members, or a dict of them by name. A member is a metric, a wrapper,
+            another collection, a string such as `"auc"`, a loss object, or a function
+            `fn(y_true, y_pred)` that returns a value for each sample. Each member takes the name
+            that it has here, and repeated names get `_1`, `_2` and so on.
+        prefix: The text to put before every name in the results, such as `"val_"`.
+
+    Example:
+        >>> from streammetrics import Mean
+        >>> train = MetricCollection(["accuracy", Mean(name="loss")])
+        >>> train.update_state([0, 1, 1], [0.2, 0.9, 0.4], loss=0.5)
+        >>> print(train)
+        accuracy: 0.6667 - loss: 0.5000
     """
 
     name = "metrics"
@@ -79,215 +65,297 @@ class MetricCollection(Stateful):
 
     @classmethod
     def by_output(cls, outputs: Mapping[str, Members], prefix: str = "") -> Self:
-        """For a model with several outputs: labels, predictions and weights are dicts by output.
+        """Make a collection for a model with several outputs.
 
-        >>> both = MetricCollection.by_output({"click": ["auc"], "price": ["mae"]})
-        >>> both({"click": [0, 1], "price": [3, 5]}, {"click": [0.2, 0.7], "price": [4, 5]})
-        {'click_auc': 1.0, 'price_mae': 0.5}
+        Its `y_true` and `y_pred` are dicts with an entry for each output. `sample_weight` is such
+        a dict too, or one array for all outputs.
+
+        Args:
+            outputs: The members for each output, by the name of that output.
+            prefix: The text to put before every name in the results.
+
+        Returns:
+            A collection whose results are named `<prefix><output>_<member>`.
+
+        Example:
+            >>> both = MetricCollection.by_output({"click": ["auc"], "price": ["mae"]})
+            >>> both({"click": [0, 1], "price": [3, 5]}, {"click": [0.2, 0.7], "price": [4, 5]})
+            {'click_auc': 1.0, 'price_mae': 0.5}
         """
         collection = cls.__new__(cls)
         collection._set_up(outputs, prefix)
         return collection
 
+    @blamed
     def _set_up(self, outputs: Mapping[Any, Members], prefix: str) -> None:
         vars(self).pop("_init_arguments", None)
         self.prefix = prefix
-        try:
-            self._outputs = {output: named_members(items) for output, items in outputs.items()}
-            self._require_distinct_members()
-        except InputError as error:
-            raise self._blame(error) from None
-        for name, member in self._nested().items():
-            member.name = name
+        named = {output: named_members(items) for output, items in outputs.items()}
+        _require_distinct_members(named)
+        self._take_over(named)
         self.__attrs_post_init__()
 
-    def _require_distinct_members(self) -> None:
-        members = [member for named in self._outputs.values() for member in named.values()]
-        if not members:
-            raise InputError("metrics must not be empty")
-        if len(set(map(id, members))) < len(members):
-            raise InputError("metrics holds one instance twice", "Pass a clone() of it instead.")
-        if len(self._nested()) < len(members):
-            raise InputError("two outputs give a metric the same full name", "Rename one.")
+    def _take_over(self, outputs: Outputs) -> None:
+        self._outputs = outputs
+        self._by_name = _by_full_name(outputs)
+        self._ownership = Ownership(self._stream, self._by_name)
+        self._known_feed = None
+        for name, member in self._by_name.items():
+            member.name = name
 
     def _declare(self) -> None:
-        self._unfinished = self._track(_Unfinished("unfinished_epoch", False))
+        self._open_epoch = self._track(OpenEpoch("unfinished_epoch", False))
 
     def _upgraded(self, variables: list[list[Any]]) -> list[list[Any]]:
         return variables[1:]  # Format 1 began with whether there was data, which members now know.
 
     def _reconfigure(self, attribute: str) -> None:
-        """The prefix is only a label."""
+        """The prefix may change, since it has no bearing on the state."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        self._ownership.require_all()
+        return super().__getstate__() | {"_known_feed": None, "_ownership": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self._take_over(self._outputs)
+
+    def _nested(self) -> Mapping[str, Stateful]:
+        # Every read, reset, merge and checkpoint comes through here, and every update through
+        # `_feed`, so these two checks cover each use of the state.
+        self._ownership.require_all()
+        return self._by_name
 
     @property
     def _feed(self) -> Feed:
+        self._ownership.require_all()
         if self._known_feed is None:
-            for member in self._nested().values():
-                member._stream.lock = self._stream.lock
-            self._known_feed = Feed({output: self._members_of(output) for output in self._outputs})
+            by_output = {key: _by_full_name({key: x}) for key, x in self._outputs.items()}
+            self._known_feed = Feed(by_output)
         return self._known_feed
 
     @property
     def _members(self) -> Sequence[Member]:
-        return self._feed.routed
+        return self._feed.engine_members
 
     @property
     def _input_names(self) -> Sequence[str]:
         return self._feed.names
 
-    def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"_known_feed": None}
-
-    def _members_of(self, output: str | None) -> dict[str, Stateful]:
-        named = self._outputs[output]
-        return named if output is None else {f"{output}_{name}": x for name, x in named.items()}
-
-    def _nested(self) -> dict[str, Stateful]:
-        return {name: x for output in self._outputs for name, x in self._members_of(output).items()}
-
     def update_state(
-        self, y_true: Any = None, y_pred: Any = None, sample_weight: Any = None, **values: Any
+        self, y_true: Input = None, y_pred: Input = None, sample_weight: Input = None, **values: Any
     ) -> None:
-        """Give a batch to every member or, if any refuses it, to none.
+        """Give a batch to every member or, if any member refuses it, to none.
 
-        `Mean`, `Sum`, `Min` and `Max` members take their value by keyword, such as `loss=0.3`.
+        Args:
+            **values: The value for each `Mean`, `Sum`, `Min`, `Max` or `Quantile` under its name,
+                such as `loss=0.3`, and any further keyword that a member's `update_state`
+                declares, such as `groups=` for a `Sliced`.
+
+        Example:
+            >>> from streammetrics import Sum
+            >>> train = MetricCollection(["mae", Sum(name="tokens")])
+            >>> train.update_state([1, 2], [1, 4], tokens=30)
+            >>> train.result()
+            {'mae': 1.0, 'tokens': 30.0}
         """
         if (compiler := active_compiler()) is not None:
             compiled_call(compiler, self, "update_state", (y_true, y_pred, sample_weight), values)
             return
-        feed = self._known_feed or self._feed
+        feed = self._feed
         if feed.is_direct and not values:
             update(self, (y_true, y_pred, sample_weight))
             return
         try:
             inputs = feed.inputs(y_true, y_pred, sample_weight, values)
-            if feed.called:
+            if feed.called_members:
                 with self._stream.lock:
-                    atomically(partial(self._update_all, inputs, values))
+                    atomically(partial(self._update_all, feed, inputs, values))
             else:
-                update(self, feed.for_route(inputs))
+                update(self, feed.for_engine(inputs))
         except InputError as error:
             raise self._blame(error) from None
 
-    def _update_all(self, inputs: Sequence[Any], values: Mapping[str, Any]) -> None:
-        if self._members:
-            update(self, self._feed.for_route(inputs))
-        self._feed.call(inputs, values)
+    def _update_all(self, feed: Feed, inputs: Sequence[Input], values: Mapping[str, Input]) -> None:
+        if feed.engine_members:
+            update(self, feed.for_engine(inputs))
+        feed.call_members(inputs, values)
 
+    @blamed
     def _inputs(
-        self, y_true: Any = None, y_pred: Any = None, sample_weight: Any = None, **values: Any
-    ) -> Sequence[Any] | None:
-        try:
-            feed = self._feed
-            if feed.called:
-                return None
-            return feed.for_route(feed.inputs(y_true, y_pred, sample_weight, values, True))
-        except InputError as error:
-            raise self._blame(error) from None
+        self, y_true: Input = None, y_pred: Input = None, sample_weight: Input = None, **values: Any
+    ) -> Sequence[object] | None:
+        feed = self._feed
+        if feed.called_members:
+            return None
+        return feed.for_engine(feed.inputs(y_true, y_pred, sample_weight, values, is_traced=True))
 
     def result(self) -> dict[str, Any]:
-        """Each member's result, by prefixed name."""
+        """Work out each member's value over all batches since the last reset.
+
+        Returns:
+            A dict of the members' results, by their names with the prefix.
+
+        Example:
+            >>> val = MetricCollection(["mae", "mse"], prefix="val_")
+            >>> val.update_state([1, 2], [1, 4])
+            >>> val.result()
+            {'val_mae': 1.0, 'val_mse': 2.0}
+        """
         return {self.prefix + name: member.result() for name, member in self._nested().items()}
 
-    def _scalars(self, result: Any, class_names: Any) -> Iterator[Scalar]:
+    def _scalars(self, result: Any, class_names: Sequence[object] | None) -> Iterator[Scalar]:
         for name, member in self._nested().items():
-            if getattr(result[self.prefix + name], "ndim", 0) > 1:
+            own = result[self.prefix + name]
+            if getattr(own, "ndim", 0) > 1:  # A matrix would flood a log with its cells.
                 continue
-            for scalar in member._scalars(result[self.prefix + name], class_names):
+            for scalar in member._scalars(own, class_names):
                 first = scalar.path[0] if member._is_group else name
                 yield scalar._replace(path=(self.prefix + first, *scalar.path[1:]))
 
     def _has_data(self) -> bool:
-        # A built-in metric knows about ignored labels, which a user's own may count.
-        witnesses = self._feed.scorers or self._nested().values()
-        return any(member._has_data() for member in witnesses)
+        # Ask the built-in metrics if there are any, since a user's metric may count ignored labels.
+        return any(member._has_data() for member in self._feed.scorers or self._by_name.values())
 
     def _feeding(self) -> Feeding:
-        return Feeding(keywords=frozenset(self._feed.keywords))
+        return Feeding(keywords=self._feed.keywords.required)
 
     @contextlib.contextmanager
     def epoch(self, history: History | None = None) -> Iterator[Self]:
-        """Reset on entry; on a clean exit, record the results in `history`.
+        """Run one epoch in a `with` block: reset on entry, and record the results on exit.
 
-        A state that was saved inside an epoch continues here without the reset. An epoch that saw
-        no data is an error.
+        If the collection was loaded from a checkpoint that was saved inside an epoch, the block
+        continues that epoch and does not reset. A block that an exception ends records nothing.
+        An epoch in which no sample counted is an error.
+
+        Args:
+            history: Where to record `scalars()`. With None, nothing is recorded.
+
+        Returns:
+            A context manager, which gives this collection.
+
+        Example:
+            >>> train, history = MetricCollection(["mae"]), History()
+            >>> for error in (3, 1):
+            ...     with train.epoch(history):
+            ...         train.update_state([0], [error])
+            >>> history["mae"]
+            [3.0, 1.0]
         """
         self._enter_epoch()
         try:
             yield self
         except BaseException:
-            self._unfinished.was_cut_short = True
+            self._open_epoch.was_cut_short = True
             raise
         finally:
-            self._unfinished.is_inside = False
+            self._open_epoch.is_running = False
         self._end_epoch(history)
 
     @on_host
     def _enter_epoch(self) -> None:
-        if not self._unfinished.raw:
+        self._ownership.require_all()
+        if not self._open_epoch.should_resume:
             self.reset_state()
-        self._unfinished.reset()
-        self._unfinished.is_inside = True
+        self._open_epoch.reset()
+        self._open_epoch.is_running = True
 
     @on_host
     def _end_epoch(self, history: History | None) -> None:
-        self._unfinished.reset()
-        report_deferred_error(self)
-        for member in self._nested().values():
-            report_deferred_error(member)
+        self._open_epoch.reset()
+        for metric in (self, *self._nested().values()):
+            report_deferred_error(metric)
         if not self._has_data():
-            problem = "the epoch saw no data"
             fix = "An iterator can be read only once: make a new one. Padding does not count."
-            raise self._blame(InputError(problem, fix))
+            raise InputError("the epoch saw no data", fix)
         if history is not None:
             history._record(named_scalars(self, None), self)
 
-    def evaluate(
-        self,
-        batches: Iterable[Sequence[Any]],
-        model: Callable[[Any], Any] | None = None,
-        progress: bool = False,
-    ) -> dict[str, Any]:
-        """Reset, take in every batch, and return `result()`.
+    def progress(self, batches: Iterable[T], **options: Any) -> Iterator[T]:
+        """Loop over batches with a bar that shows the running results. Needs the `progress` extra.
+
+        Reading a result waits for the device, so the values on the bar are renewed at most once a
+        second and once in five batches, and less often if they take long to work out.
 
         Args:
-            batches: `(x, y[, w])` with a model, and `(y_true, y_pred[, w])` without.
-            model: Gives the predictions for `x`.
-            progress: Show a bar with the running values. Needs the `progress` extra.
+            batches: Any iterable. If it has a length, the bar shows the time that is left.
+            **options: Arguments for `tqdm`, such as `desc`, `total` or `disable`.
+
+        Returns:
+            An iterator over the same batches.
+
+        Example:
+            >>> train = MetricCollection(["mae"])
+            >>> for y_true, y_pred in train.progress([([1], [2]), ([1], [4])], disable=True):
+            ...     train.update_state(y_true, y_pred)
+            >>> print(train)
+            mae: 2.0000
         """
-        self._unfinished.reset()
-        source = (
-            self._with_bar(batches, require("tqdm.auto", "progress", "A bar"))
-            if progress
-            else batches
-        )
-        with self.epoch():
+        return with_bar(batches, self.__str__, options)
+
+    @blamed
+    def evaluate(
+        self,
+        batches: Iterable[Batch],
+        model: Callable[[Any], Any] | None = None,
+        progress: bool = False,
+        **functions: BatchFunction,
+    ) -> dict[str, Any]:
+        """Reset, take in every batch, and return the results.
+
+        A PyTorch model runs in eval mode and without gradients, and each of its submodules gets
+        its mode back afterwards. That also holds for a module that `model` refers to, as in
+        `lambda x: net(x).softmax(-1)`.
+
+        Args:
+            batches: Tuples `(x, y_true)` with a model, or `(y_true, y_pred)` without one. A third
+                item is the `sample_weight`. A batch may also be a dict of the arguments of
+                `update_state`, in which `"x"` takes the place of `"y_pred"` if there is a model.
+            model: A callable that gives the predictions for `x`.
+            progress: Whether to show a bar, as the method `progress` does.
+            **functions: A function `fn(y_true, y_pred)` for each member that is fed by keyword,
+                such as `loss=loss_fn` for `Mean(name="loss")`. It gets the labels and predictions
+                as they are, so tensors stay tensors.
+
+        Returns:
+            The dict that `result()` gives.
+
+        Example:
+            >>> from streammetrics import Mean, losses
+            >>> val = MetricCollection(["mae", Mean(name="loss")])
+            >>> batches = [([2, 3], [4, 7])]
+            >>> val.evaluate(batches, lambda x: [v * v for v in x], loss=losses.MeanSquaredError())
+            {'mae': 1.0, 'loss': 2.0}
+        """
+        require_functions(functions)
+        source = self.progress(batches) if progress else batches
+        self._open_epoch.reset()
+        with evaluating(model) as predict, self.epoch():
             for batch in source:
-                if not isinstance(batch, tuple | list) or len(batch) not in (2, 3):
-                    wanted = "(y_true, y_pred[, w])" if model is None else "(x, y[, w])"
-                    problem = f"each batch must be a tuple {wanted}; received {batch!r:.80}"
-                    raise self._blame(InputError(problem))
-                first, second, *weights = batch
-                pair = (first, second) if model is None else (second, model(first))
-                self.update_state(*pair, *weights)
+                self.update_state(**arguments_of(batch, predict, functions, self._feed.keywords))
         return self.result()
 
-    def _with_bar(self, batches: Iterable[Any], tqdm: Any) -> Iterator[Any]:
-        with tqdm.tqdm(total=operator.length_hint(batches) or None, unit="batch") as bar:
-            for batch in batches:
-                yield batch
-                if bar.update():  # Results are worked out only when the bar is redrawn.
-                    bar.set_postfix_str(str(self))
-            bar.set_postfix_str(str(self), refresh=False)
-
     def clone(self, prefix: str | None = None) -> Self:
-        """The same members with no state, under another prefix if one is given."""
+        """Make a collection with new members of the same configuration, and no data.
+
+        Args:
+            prefix: The prefix of the new collection. By default it is that of this one.
+
+        Returns:
+            The new collection.
+
+        Example:
+            >>> MetricCollection(["mae"]).clone(prefix="val_").result()
+            {'val_mae': 0.0}
+        """
         twin = type(self).__new__(type(self))
-        vars(twin).update(self.__getstate__(), _declared=[], _cache=self._cache, _stream=Stream())
-        twin._outputs = {
-            output: {name: member.clone() for name, member in named.items()}
-            for output, named in self._outputs.items()
-        }
+        vars(twin).update(vars(self), _declared=[], _stream=Stream())
+        twin._take_over(
+            {
+                output: {name: member.clone() for name, member in named.items()}
+                for output, named in self._outputs.items()
+            }
+        )
         twin._declare()
         twin.prefix = self.prefix if prefix is None else prefix
         return twin
@@ -295,7 +363,7 @@ class MetricCollection(Stateful):
     @property
     def _identity(self) -> Mapping[str, object]:
         # Each member compares its own configuration when it merges.
-        return {"metrics": sorted(self._nested())}
+        return {"metrics": sorted(self._by_name)}
 
     def _arguments(self) -> dict[str, Any]:
         members = [
@@ -307,7 +375,20 @@ class MetricCollection(Stateful):
     def from_config(
         cls, config: dict[str, Any], custom_objects: serialization.CustomObjects = None
     ) -> Self:
-        outputs: dict[Any, dict[str, Any]] = {}
+        """Build an empty collection from its configuration.
+
+        Args:
+            config: What `get_config` returned.
+            custom_objects: Your own classes and functions that the configuration names, by name.
+
+        Returns:
+            The new collection.
+
+        Example:
+            >>> list(MetricCollection.from_config(MetricCollection(["mae", "auc"]).get_config()))
+            ['mae', 'auc']
+        """
+        outputs: dict[Any, dict[str, Stateful]] = {}
         for output, name, member in serialization.decode(config["metrics"], custom_objects):
             outputs.setdefault(output, {})[name] = member
         return cls.by_output(outputs, config["prefix"])
@@ -315,19 +396,45 @@ class MetricCollection(Stateful):
     def __getitem__(self, name: str) -> Any:
         """The member of that name, with or without the prefix."""
         members = self._nested()
-        member = members.get(name) or members.get(str(name).removeprefix(self.prefix))
+        member = members.get(name, members.get(str(name).removeprefix(self.prefix)))
         if member is None:
             raise KeyError(f"There is no member {name!r}; there are {list(members)}.")
-        return member.chosen or member if isinstance(member, Inferred) else member
+        return (member.chosen or member) if isinstance(member, Inferred) else member
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._nested())
+        return iter(self._by_name)
 
     def __len__(self) -> int:
-        return len(self._nested())
+        return len(self._by_name)
 
     def __str__(self) -> str:
         return " - ".join(f"{printable(name)}: {shown(x)}" for name, x in self.result().items())
 
     def __repr__(self) -> str:
         return f"MetricCollection({list(self)}, prefix={self.prefix!r})"
+
+
+def _by_full_name(outputs: Outputs) -> dict[str, Stateful]:
+    return {
+        name if output is None else f"{output}_{name}": member
+        for output, named in outputs.items()
+        for name, member in named.items()
+    }
+
+
+def _require_distinct_members(outputs: Outputs) -> None:
+    members = [member for named in outputs.values() for member in named.values()]
+    if not members:
+        raise InputError("metrics must not be empty")
+    at_any_depth = list(_with_their_members(members))
+    if len(set(map(id, at_any_depth))) < len(at_any_depth):
+        raise InputError("metrics holds one instance twice", "Pass a clone() of it instead.")
+    if len(_by_full_name(outputs)) < len(members):
+        raise InputError("two outputs give a metric the same full name", "Rename one.")
+
+
+def _with_their_members(members: Iterable[Stateful]) -> Iterator[Stateful]:
+    for member in members:
+        yield member
+        if isinstance(member, MetricCollection):
+            yield from _with_their_members(member._nested().values())

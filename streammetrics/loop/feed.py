@@ -1,172 +1,222 @@
 """Hands one call's arguments to the members of a collection, each in the way that it wants."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from streammetrics._backends import NUMPY
-from streammetrics._base.stateful import Feeding, Stateful
+from streammetrics._backends import NUMPY, Array, backend_of
+from streammetrics._base.stateful import Stateful
 from streammetrics._engine.keywords import KeywordWeights
 from streammetrics._engine.recipe import InputMap, Keyword, Member
 from streammetrics._inputs.convert import Padded, as_numpy, converted
 from streammetrics._inputs.errors import InputError
 from streammetrics._inputs.layout import ignored_ids
+from streammetrics._inputs.ragged import padded_rows
 from streammetrics._inputs.spec import spec_of
-from streammetrics.metrics.members import agreed
+from streammetrics.loop.keywords import Keywords
+from streammetrics.metrics.members import agreed, optional_keywords
+from streammetrics.metrics.rows import count_rows, first_column
+from streammetrics.metrics.streaming import Input, StreamingMetric
 from streammetrics.metrics.wrapped import MeanMetricWrapper
 
+_ARGUMENTS = "y_true", "y_pred", "sample_weight"
 
-class _Called(NamedTuple):
+
+class CalledMember(NamedTuple):
     """A member whose own `update_state` must be called, because the engine cannot do its work."""
 
     name: str
     metric: Stateful
-    feeding: Feeding
-    labels: InputMap
-    keyword: Keyword | None
+    output: InputMap
+    """Where the labels, predictions and weights of its output stand among the inputs."""
+    keywords: frozenset[str]
+    """The further keywords that it declares."""
+    value: Keyword | None
+    """Set if it takes the value that is given under its name, as a `Mean` does."""
 
 
 class Feed:
-    """The inputs of a call are three for each output, then keywords' and functions' values."""
+    """Sorts the members into those that the engine updates together and those that are called.
+
+    The arguments of a call become one list of inputs. It starts with the labels, predictions and
+    weights of each output. Then come, in the order of the members, one entry for each value that is
+    given by keyword, and two for each function: the values that it returned, and their weights.
+    """
 
     def __init__(self, outputs: Mapping[str | None, Mapping[str, Stateful]]) -> None:
         self.outputs = list(outputs)
-        self.names = ["y_true", "y_pred", "sample_weight"] * len(outputs)
-        self.routed: list[Member] = []
-        """The built-in metrics, which the engine takes together."""
-        self.called: list[_Called] = []
-        self.keywords: set[str] = set()
-        self._extras: list[tuple[Any, InputMap]] = []
-        """What gives each further input: a keyword, or a member's function, which gives two."""
-        for position, members in enumerate(outputs.values()):
-            labels = InputMap(3 * position, 3 * position + 1, 3 * position + 2)
-            given = {"ignore_class": agreed(members.values(), "ignore_class")}
-            ignored = ignored_ids(given | {"class_names": agreed(members.values(), "class_names")})
+        self.names = [*_ARGUMENTS] * len(outputs)
+        """What errors call each input."""
+        self.engine_members: list[Member] = []
+        self.called_members: list[CalledMember] = []
+        self.keywords = Keywords()
+        self.scorers: list[StreamingMetric] = []
+        """The engine's members that are not fed by keyword."""
+        self._sources: list[tuple[str | MeanMetricWrapper, InputMap]] = []
+        """The keyword or function behind each further input, and the output that it belongs to."""
+        self._readers: dict[InputMap, list[StreamingMetric]] = {}
+        """For each output, the members for which the engine reads its labels and predictions."""
+        self._values: dict[InputMap, Keyword] = {}
+        """For each output, one of the keyword values that the engine weighs by its labels."""
+        for index, members in enumerate(outputs.values()):
+            output = InputMap(3 * index, 3 * index + 1, 3 * index + 2)
+            self._readers[output] = []
+            shared = {key: agreed(members.values(), key) for key in ("ignore_class", "class_names")}
             for name, member in members.items():
-                self._add(name, member, labels, ignored)
-        scored = {i for x in self.routed if x.keyword is None for i in x.inputs}
-        beside = [(x.inputs, x.keyword) for x in self.routed if x.keyword is not None]
-        self._only_counted = {labels.y for labels, _ in beside} - scored
-        read = scored | {i for x, keyword in beside for i in (x.y, x.weights, keyword.position)}
-        self._unread = set(range(len(self.names))) - read
-        self.scorers: list[Any] = [x.metric for x in self.routed if x.keyword is None]
-        self.is_direct = self.outputs == [None] and not (self.called or self._extras)
+                self._add(name, member, output, shared)
+        self.is_direct = self.outputs == [None] and not (self.called_members or self._sources)
+        """Whether the engine can take the arguments as they are."""
 
-    def _add(self, name: str, member: Any, labels: InputMap, ignored: Any) -> None:
-        feeding, place, keyword = member._feeding(), len(self.names), None
+    def _add(self, name: str, member: Stateful, output: InputMap, shared: dict[str, Any]) -> None:
+        feeding, optional = member._feeding(), optional_keywords(member)
+        required, position, value = feeding.keywords, len(self.names), None
         if feeding.takes_values:
-            keyword = Keyword(place, feeding.averages_values, *ignored)
+            value = Keyword(position, feeding.averages_values, *ignored_ids(shared))
+            required |= {name}
             self.names.append(name)
-            self._extras.append((name, labels))
-        self.keywords |= feeding.keywords | ({name} if feeding.takes_values else set())
-        if not getattr(member, "_is_routed", False):
-            self.called.append(_Called(name, member, feeding, labels, keyword))
+            self._sources.append((name, output))
+        self.keywords = Keywords(
+            self.keywords.required | required, self.keywords.optional | optional
+        )
+        if not (isinstance(member, StreamingMetric) and member._is_routed):
+            declared = feeding.keywords | optional
+            self.called_members.append(CalledMember(name, member, output, declared, value))
             return
-        if isinstance(member, MeanMetricWrapper) and not member._is_formula:
+        inputs = output
+        if value is not None:
+            self._values[output] = value
+        elif isinstance(member, MeanMetricWrapper) and member._calls_function:
             self.names += member._input_names
-            self._extras.append((member, labels))
-            labels = InputMap(place, place, place + 1)
-        self.routed.append(Member(member, labels, keyword))
+            self._sources.append((member, output))
+            inputs = InputMap(position, position, position + 1)
+        else:
+            self._readers[output].append(member)
+        if value is None:
+            self.scorers.append(member)
+        self.engine_members.append(Member(member, inputs, value))
 
     def inputs(
         self,
-        y_true: Any,
-        y_pred: Any,
-        weights: Any,
-        values: Mapping[str, Any],
+        y_true: Input,
+        y_pred: Input,
+        weights: Input,
+        values: Mapping[str, Input],
         is_traced: bool = False,
-    ) -> list[Any]:
-        if values.keys() != self.keywords:
-            raise InputError(
-                f"the keywords must be {sorted(self.keywords)}; received {sorted(values)}",
-                "A member of values, such as a Mean, is fed by its name without the prefix.",
-            )
-        found = (
-            [y_true, y_pred, weights]
-            if self.outputs == [None]
-            else self._by_output(y_true, y_pred, weights)
-        )
-        for extra, labels in self._extras:
-            if isinstance(extra, str):
-                if values[extra] is None:
-                    raise InputError(f"{extra} must be a number; received None")
-                found.append(values[extra])
+    ) -> list[Input]:
+        """The list of inputs for one call. This is where the members' functions run."""
+        if values.keys() != self.keywords.required:
+            self.keywords.require_match(values)
+        if self.outputs == [None]:
+            inputs = [y_true, y_pred, weights]
+        else:
+            inputs = _by_output(self.outputs, y_true, y_pred, weights)
+        for source, output in self._sources:
+            if not isinstance(source, str):
+                inputs += source._engine_inputs(*output.pick(inputs), is_traced)
+            elif values[source] is None:
+                raise InputError(f"{source} must be a number; received None")
             else:
-                found += extra._prepared(*labels.pick(found), is_traced)
-        return found
+                inputs.append(values[source])
+        return inputs
 
-    def _by_output(self, y_true: Any, y_pred: Any, weights: Any) -> list[Any]:
-        outputs = self.outputs
-        for argument, given in (("y_true", y_true), ("y_pred", y_pred)):
-            if not (isinstance(given, Mapping) and given.keys() >= set(outputs)):
-                found = list(given) if isinstance(given, Mapping) else type(given).__name__
-                raise InputError(f"{argument} must be a dict with keys {outputs}; received {found}")
-        if not isinstance(weights, Mapping):
-            weights = dict.fromkeys(outputs, weights)
-        elif not weights.keys() <= y_true.keys():
-            raise InputError(
-                f"sample_weight must have keys from {outputs}; received {list(weights)}"
-            )
-        return [
-            x for output in outputs for x in (y_true[output], y_pred[output], weights.get(output))
-        ]
-
-    def for_route(self, inputs: Sequence[Any]) -> list[Any]:
-        """Without what only other members read, which may be anything."""
+    def for_engine(self, inputs: Sequence[Input]) -> list[Input]:
+        """The inputs as the engine can read them, without those that only other members take."""
         found = list(inputs)
-        for position in self._unread:
-            found[position] = None
-        for position in self._only_counted:
-            found[position] = _first_array(found[position])
+        for output, readers in self._readers.items():
+            if not readers or readers[0]._pads_negative:  # Otherwise they stay as they are.
+                arguments = _rectangular(output.pick(inputs), readers, self._values.get(output))
+                found[output.y], found[output.p], found[output.weights] = arguments
         return found
 
-    def call(self, inputs: Sequence[Any], values: Mapping[str, Any]) -> None:
+    def call_members(self, inputs: Sequence[Input], values: Mapping[str, Input]) -> None:
         """Update the members that the engine does not."""
-        for name, member, feeding, labels, keyword in self.called:
-            *arguments, weights = (inputs[position] for position in labels)
-            keywords = {key: values[key] for key in feeding.keywords}
-            if keyword is not None:
-                is_scalar, weights = self._keyword_weights(name, labels, keyword, inputs)
-                arguments = [values[name]]
+        for name, metric, output, declared, value in self.called_members:
+            y_true, y_pred, weights = output.pick(inputs)
+            arguments = (y_true, y_pred) if value is None else (values[name],)
+            if value is not None:
+                is_scalar, weights = self._weights_of_value(name, output, value, inputs)
                 if is_scalar and weights is not None:
-                    if not weights:
+                    if not weights:  # No sample of this batch counts.
                         continue
-                    weights = float(weights) if keyword.is_averaged else None
-            if weights is not None:
+                    weights = float(weights) if value.is_averaged else None
+            keywords = {key: values[key] for key in declared if key in values}
+            if weights is not None:  # A user's metric need not take weights.
                 keywords["sample_weight"] = weights
-            member.update_state(*arguments, **keywords)
+            metric.update_state(*arguments, **keywords)
 
-    def _keyword_weights(
-        self, name: str, labels: InputMap, keyword: Keyword, inputs: Sequence[Any]
-    ) -> tuple[bool, Any]:
+    def _weights_of_value(
+        self, name: str, output: InputMap, value: Keyword, inputs: Sequence[Input]
+    ) -> tuple[bool, Array | None]:
         """Whether a keyword's value stands for the whole batch, and its weights on the host."""
-        y, p, weights = (inputs[position] for position in labels)
-        given = {
-            "y_true": _first_array(y),
-            "sample_weight": weights,
-            name: inputs[keyword.position],
-        }
-        y, weights, value = (
-            x if x is None else converted(NUMPY, x, None, n) for n, x in given.items()
+        readers = self._readers[output]
+        y, p, weights = _rectangular(output.pick(inputs), readers, value)
+        given = {"y_true": y, "sample_weight": weights, name: inputs[value.position]}
+        y, weights, values = (
+            None if x is None else converted(NUMPY, x, None, key) for key, x in given.items()
         )
-        scorers: list[Any] = [x.metric for x in self.routed if x[1:] == (labels, None)]
-        scorers.sort(key=lambda metric: not metric._layout.ignored)
         alignment = None
-        blank: Any = None
-        if scorers:  # Of the predictions only their shape and mask matter, so they stay put.
-            shape = tuple(p.shape) if hasattr(p, "shape") else np.shape(p)
-            blank = np.broadcast_to(np.float32(0), shape)
-            if (mask := getattr(p, "_keras_mask", None)) is not None:
-                blank = Padded(blank, as_numpy(mask, "the mask of y_pred") != 0)
-            alignment = scorers[0]._alignment(spec_of(NUMPY, y, blank, weights))
-        host = [y, blank, weights, value]
-        weigh = KeywordWeights(NUMPY, InputMap(), keyword._replace(position=3), host, alignment)
-        return weigh.is_scalar, weigh(NUMPY, host)[1]
+        if readers:
+            p = _shape_and_mask_of(p)
+            # A member that ignores labels knows best which positions count.
+            reader = next((x for x in readers if x._layout.ignored), readers[0])
+            alignment = reader._alignment(spec_of(NUMPY, y, p, weights))
+        on_host = [y, p, weights, values]
+        weigh = KeywordWeights(NUMPY, InputMap(), value._replace(position=3), on_host, alignment)
+        return weigh.is_scalar, weigh(NUMPY, on_host)[1]
 
 
-def _first_array(labels: Any) -> Any:
-    """Where labels serve only to count the rows."""
-    while isinstance(labels, Mapping):
-        labels = next(iter(labels.values()), None)
-    return labels
+def _by_output(
+    outputs: Sequence[str | None], y_true: Any, y_pred: Any, weights: Any
+) -> list[Input]:
+    for argument, given in (("y_true", y_true), ("y_pred", y_pred)):
+        if not (isinstance(given, Mapping) and given.keys() >= set(outputs)):
+            found = list(given) if isinstance(given, Mapping) else type(given).__name__
+            raise InputError(f"{argument} must be a dict with keys {outputs}; received {found}")
+    if not isinstance(weights, Mapping):
+        weights = dict.fromkeys(outputs, weights)
+    elif not weights.keys() <= y_true.keys():
+        raise InputError(f"sample_weight must have keys from {outputs}; received {list(weights)}")
+    return [x for output in outputs for x in (y_true[output], y_pred[output], weights.get(output))]
+
+
+def _rectangular(
+    arguments: Sequence[Input], readers: Sequence[StreamingMetric], value: Keyword | None
+) -> Sequence[Input]:
+    """What the engine needs of one output's labels, predictions and weights.
+
+    Args:
+        arguments: The three as they were given, which may be any sequences of rows.
+        readers: The members for which the engine reads them.
+        value: A keyword's value that the labels and weights must give a weight, if there is one.
+    """
+    if readers:
+        can_pad = all(reader._pads_negative for reader in readers)
+        return padded_rows(arguments, _ARGUMENTS) if can_pad else arguments
+    if value is None:
+        return None, None, None
+    y_true, _, weights = arguments
+    return _countable(y_true, value), None, *padded_rows([weights], _ARGUMENTS[2:])
+
+
+def _countable(y_true: Input, value: Keyword) -> Input:
+    """An array with as many samples as labels of any kind have, to weigh a keyword's value by."""
+    labels = first_column(y_true)
+    is_numeric = isinstance(labels, np.ndarray) and labels.dtype.kind in "biuf"
+    if labels is None or is_numeric or backend_of(labels):
+        return labels
+    if value.ignored:  # Each position counts, unless its label is ignored.
+        with suppress(InputError):
+            (padded,) = padded_rows([labels], _ARGUMENTS[:1])
+            if as_numpy(padded, "y_true").dtype.kind != "U" or value.class_names:
+                return padded
+    return np.full(count_rows(labels), max(value.ignored, default=0) + 1)
+
+
+def _shape_and_mask_of(y_pred: Any) -> Array:
+    """Zeros in place of the predictions, which then need not leave their device."""
+    shape = tuple(y_pred.shape) if hasattr(y_pred, "shape") else np.shape(y_pred)
+    zeros = np.broadcast_to(np.float32(0), shape)
+    mask = getattr(y_pred, "_keras_mask", None)
+    return zeros if mask is None else Padded(zeros, as_numpy(mask, "the mask of y_pred") != 0)

@@ -1,7 +1,6 @@
 """`Metric`, as users subclass it."""
 
 import functools
-import inspect
 import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ClassVar, Literal, TypeVar
@@ -19,7 +18,9 @@ from streammetrics._inputs.errors import InputError
 from streammetrics._state.array_list import ArrayList
 from streammetrics._state.transaction import atomically, on_rollback
 from streammetrics._state.variable import Aggregation, Variable, require_within_limit
+from streammetrics.metrics.parameters import parameters_of
 from streammetrics.metrics.undeclared import fingerprints
+from streammetrics.metrics.user_code import call_with_numpy
 
 V = TypeVar("V", bound=Variable)
 Result = float | Any
@@ -192,19 +193,8 @@ class Metric(Stateful):
             yield Scalar((self.name, *path), value, self.direction, self.result_range, own)
 
     def _feeding(self) -> Feeding:
-        method: Any = type(self).update_state
-        return _feeding_of(method)
-
-
-@functools.cache
-def _feeding_of(update_state: Callable[..., None]) -> Feeding:
-    _, *parameters = inspect.signature(update_state).parameters.values()
-    if any(parameter.kind is parameter.VAR_POSITIONAL for parameter in parameters):
-        return Feeding()
-    named = [p for p in parameters if p.kind is not p.VAR_KEYWORD and p.name != "sample_weight"]
-    inputs = [p for p in named[:2] if p.kind is not p.KEYWORD_ONLY]
-    required = [p.name for p in named[len(inputs) :] if p.default is p.empty]
-    return Feeding(len(inputs) == 1, False, frozenset(required))
+        parameters = parameters_of(type(self).update_state)
+        return Feeding(takes_values=parameters.inputs == 1, keywords=parameters.required)
 
 
 def _held(path: str, value: Any) -> Iterator[tuple[str, Stateful]]:
@@ -259,7 +249,7 @@ def _guarded(update_state: Callable[..., Any]) -> Callable[..., Any]:
         def update() -> Any:
             on_rollback(functools.partial(object.__setattr__, self, "__dict__", vars(self).copy()))
             before = fingerprints(self)
-            outcome = update_state(self, *inputs, **keywords)
+            outcome = call_with_numpy("update_state", update_state, self, *inputs, **keywords)
             self._require_lists_within_limit()
             after = fingerprints(self)
             if after != before:

@@ -1,6 +1,5 @@
 """From what a user lists in a collection to named metrics."""
 
-import functools
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -8,6 +7,7 @@ import attrs
 import numpy as np
 
 from streammetrics._base.stateful import Stateful
+from streammetrics._config.fields import is_built_in
 from streammetrics._config.serialization import family_of
 from streammetrics._formulas.crossentropy import binary_crossentropy, binary_focal_crossentropy
 from streammetrics._formulas.formula import FORMULAS, Formula
@@ -15,34 +15,56 @@ from streammetrics._inputs.errors import InputError
 from streammetrics.losses.base import Loss
 from streammetrics.metrics.inferred import KINDS, Inferred
 from streammetrics.metrics.lookup import get
+from streammetrics.metrics.parameters import parameters_of
+from streammetrics.metrics.user_code import function_name, require_stateless
 from streammetrics.metrics.wrapped import MeanMetricWrapper
 
 Members = Iterable[Any] | Mapping[str, Any]
 
 
 def as_member(item: Any) -> Stateful:
-    """A metric from a metric, a Keras string or config, a loss object or a function."""
+    """A metric from a metric, a string, a config, a class, a loss object or a function."""
     if isinstance(item, str) and item in KINDS:
         return Inferred(KINDS[item], item)
-    found = get(item)
-    if isinstance(found, Loss):
-        found = MeanMetricWrapper(found, found.name)
-    elif hasattr(found, "update_state") and not isinstance(found, Stateful):
-        problem = f"a member must extend streammetrics.Metric; received {found!r:.80}"
-        raise InputError(problem, "Use the streammetrics class of the same name.")
-    elif not isinstance(found, Stateful):
-        source = found.func if isinstance(found, functools.partial) else found
-        found = MeanMetricWrapper(
-            found, getattr(source, "__name__", type(source).__name__).strip("<>")
-        )
-    if isinstance(item, str) and item != type(found).__name__:
-        found.name = item
-    member: Stateful = found
+    found = get(item) if isinstance(item, str | dict | type) else item
+    if isinstance(found, Stateful):
+        member = found
+    elif isinstance(found, Loss):
+        member = MeanMetricWrapper(found, found.name)
+    else:
+        require_stateless(found, "a member must extend streammetrics.Metric")
+        member = MeanMetricWrapper(get(found), function_name(found))
+        member._is_bare = True
+    if isinstance(item, str) and item != type(member).__name__:
+        member.name = item
     return member
 
 
+def as_template(item: Any) -> Stateful:
+    """An empty copy of a member, for a wrapper that will give it parts of each batch."""
+    template = as_member(item).clone()
+    inside = [template]
+    for metric in inside:
+        inside += metric._nested().values()
+        if isinstance(metric, MeanMetricWrapper):
+            metric._is_in_wrapper = True
+    return template
+
+
+def optional_keywords(member: Stateful) -> frozenset[str]:
+    """The further keywords that a member's `update_state` takes, but does not need."""
+    found = parameters_of(type(member).update_state)
+    optional = found.optional
+    if found.takes_any_keyword and is_built_in(type(member).update_state):
+        # A wrapper or a collection passes them on to what it holds.
+        inner = getattr(member, "metric", None)
+        for held in member._nested().values() if inner is None else [inner]:
+            optional |= optional_keywords(held)
+    return optional
+
+
 def named_members(items: Members) -> dict[str, Stateful]:
-    """Repeated names get `_1`, `_2` by position."""
+    """The members by name. In a list, repeated names get `_1`, `_2` and so on by position."""
     if isinstance(items, Mapping):
         if not all(isinstance(key, str) and key for key in items):
             raise InputError(f"metrics must be keyed by names; received keys {list(items)!r:.200}")
@@ -59,8 +81,8 @@ def named_members(items: Members) -> dict[str, Stateful]:
     return named
 
 
-def agreed(members: Iterable[Any], argument: str, default: Any = None) -> Any:
-    """The value that all members share which have set that argument."""
+def agreed(members: Iterable[Stateful], argument: str, default: Any = None) -> Any:
+    """The value of an argument if all members that set it agree on it, or else `default`."""
     found = [_settings_of(member).get(argument, default) for member in members]
     found = [value for value in found if value not in (default, None)]
     # The order of ignored labels means nothing.
@@ -72,21 +94,21 @@ def agreed(members: Iterable[Any], argument: str, default: Any = None) -> Any:
     return found[0] if found and all(form == forms[0] for form in forms) else default
 
 
-def _settings_of(member: Any) -> dict[str, Any]:
-    """Of a metric, or of the one inside a wrapper. An axis that is no class axis is left out."""
+def _settings_of(member: Stateful) -> dict[str, Any]:
+    """The arguments of a metric, or of the one in a wrapper. Only a class axis counts as `axis`."""
     while isinstance(inner := getattr(member, "metric", None), Stateful):
         member = inner
-    settings: dict[str, Any] = member._settings
+    settings = member._settings
     return settings if _has_class_axis(member) else settings | {"axis": -1}
 
 
-def _formula_of(member: Any) -> Formula | None:
-    source = getattr(member, "_fn", member)
+def _formula_of(member: Stateful) -> Formula | None:
+    source = member.fn if isinstance(member, MeanMetricWrapper) else member
     name = getattr(source, "__name__", "")
     return getattr(source, "formula", FORMULAS.get(name) if family_of(source) else None)
 
 
-def _has_class_axis(member: Any) -> bool:
+def _has_class_axis(member: Stateful) -> bool:
     of_classes = getattr(_formula_of(member), "samples", "").startswith("class")
     return of_classes or isinstance(member, Inferred) or "class_names" in member._checks
 
