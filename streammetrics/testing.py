@@ -5,15 +5,18 @@ import copy
 import inspect
 import json
 import pickle
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 
 from streammetrics._base.stateful import Stateful
 from streammetrics._config.serialization import decode
+from streammetrics._inputs.convert import for_user_code
+from streammetrics._inputs.errors import InputError
 from streammetrics.loop.collection import MetricCollection
-from streammetrics.wrappers.interval import Interval
+from streammetrics.metrics.rows import count_rows, take_rows
 
 __all__ = ["check_metric"]
 
@@ -21,24 +24,33 @@ __all__ = ["check_metric"]
 def check_metric(
     metric: Any, *inputs: Any, rtol: float = 1e-6, skip: Iterable[str] = (), **keywords: Any
 ) -> None:
-    """Raise an `AssertionError` that names the first part of the contract that a metric breaks.
+    """Check that a metric resets, merges, saves and batches as the built-in metrics do.
 
     Args:
         metric: A metric, collection or wrapper, or a callable that makes one. It is not changed.
-        inputs: What `update_state` takes, with at least four rows. By default, binary labels and
-            probabilities.
+        *inputs: One batch of what `update_state` takes. Each argument is an array, a list of rows
+            of any kind, or a dict of those. More rows make the checks stricter. By default they
+            are 40 binary labels and probabilities.
         rtol: The relative tolerance between results.
         skip: Checks to leave out, from `"result"`, `"reset"`, `"batching"`, `"merge"`,
             `"weights"`, `"refusal"`, `"inputs"`, `"config"`, `"copies"`, `"checkpoint"` and
             `"collection"`.
-        keywords: Further arguments of `update_state`, with an entry per row.
+        **keywords: Further arguments of `update_state`, with an entry for each row.
 
-    >>> from streammetrics import AUC
-    >>> check_metric(AUC())
+    Raises:
+        AssertionError: If a check fails. The message names the check and what it requires.
+
+    Example:
+        >>> from streammetrics import AUC, Bleu
+        >>> check_metric(AUC())
+        >>> check_metric(Bleu(), ["the cat sat down", "good day"], ["the cat sat down", "hello"])
     """
+    skipped = {skip} if isinstance(skip, str) else set(skip)
+    if unknown := sorted(skipped - _CHECKS.keys()):
+        raise ValueError(f"skip must name checks from {list(_CHECKS)}; received {unknown}.")
     trial = _Trial(metric if isinstance(metric, Stateful) else metric(), inputs, keywords, rtol)
     for name, check in _CHECKS.items():
-        if name not in skip:
+        if name not in skipped:
             try:
                 check(trial)
             except Exception as error:
@@ -52,42 +64,75 @@ class _Trial:
     """A metric, one batch for it, and the result of that batch."""
 
     def __init__(
-        self, metric: Stateful, inputs: Any, keywords: dict[str, Any], rtol: float
+        self, metric: Stateful, inputs: tuple[Any, ...], keywords: dict[str, Any], rtol: float
     ) -> None:
         self.template, self.rtol, self.random = metric, rtol, np.random.default_rng(0)
         self.takes_values = metric._feeding().takes_values
         if not inputs:
-            inputs = (self.random.integers(2, size=40), self.random.random(40))[self.takes_values :]
-        self.inputs = [np.asarray(x) for x in inputs]
-        self.keywords = {key: np.asarray(x) for key, x in keywords.items()}
-        self.rows = np.arange(len(self.inputs[0]))
+            labels, scores = self.random.integers(2, size=40), self.random.random(40)
+            inputs = (scores,) if self.takes_values else (labels, scores)
+        self.inputs = [_as_rows(x) for x in inputs]
+        self.keywords = {key: _as_rows(x) for key, x in keywords.items()}
+        self.rows = np.arange(count_rows(next((x for x in self.inputs if x is not None), [])))
+        if not len(self.rows):
+            raise ValueError("check_metric needs inputs with at least one row; received none.")
         self.expected = copy.deepcopy(self.fed().result())
 
-    def batch(self, rows: Any) -> tuple[list[Any], dict[str, Any]]:
-        return [x[rows] for x in self.inputs], {key: x[rows] for key, x in self.keywords.items()}
+    def batch(self, rows: ndarray) -> tuple[list[Any], dict[str, Any]]:
+        """A copy of those rows of the arguments, which the metric may do anything with."""
+        inputs = [take_rows(x, rows) for x in self.inputs]
+        keywords = {key: take_rows(x, rows) for key, x in self.keywords.items()}
+        return copy.deepcopy((inputs, keywords))
 
-    def fed(self, rows: Any = None, metric: Any = None, **extra: Any) -> Any:
+    def fed(
+        self, rows: ndarray | None = None, metric: Stateful | None = None, **extra: object
+    ) -> Stateful:
+        """`metric`, or else a new one, after it has taken in those rows, or else all."""
         metric = self.template.clone() if metric is None else metric
         inputs, keywords = self.batch(self.rows if rows is None else rows)
-        metric.update_state(*inputs, **keywords, **extra)
+        metric.update_state(*inputs, **{**keywords, **extra})
         return metric
 
-    def splits(self) -> Iterator[list[Any]]:
-        """Single rows at both ends, then random cuts."""
-        yield np.split(self.rows, [1, len(self.rows) - 1])
+    def splits(self) -> Iterator[list[ndarray]]:
+        """Ways to cut the rows: with a single row at each end, and then at random places."""
+        places = self.rows[1:]
+        yield np.split(self.rows, sorted({*places[:1], *places[-1:]}))
         for _ in range(3):
-            yield np.split(self.rows, np.sort(self.random.choice(self.rows[1:], 3, replace=False)))
+            yield np.split(self.rows, np.sort(self.random.permutation(places)[:3]))
 
     def require(self, found: Any, expected: Any = None) -> None:
+        """Raise unless `found` is close to `expected`, or else to the result of the whole batch."""
         expected = self.expected if expected is None else expected
-        if isinstance(expected, Interval):  # Its bounds depend on which rows share a part.
-            self.require(found.value, expected.value)
+        if hasattr(expected, "low") and hasattr(expected, "high"):
+            # The bounds of an interval depend on a random assignment, so only its value must agree.
+            self.require(found[0], expected[0])
         elif isinstance(expected, dict):
             np.testing.assert_equal(sorted(found, key=str), sorted(expected, key=str))
             for key, item in expected.items():
                 self.require(found[key], item)
         else:
             np.testing.assert_allclose(found, expected, self.rtol, atol=1e-12)
+
+
+def _as_rows(argument: object) -> Any:
+    """An argument as an array, a list of rows or a dict of those, so that rows can be picked."""
+    if isinstance(argument, Mapping):
+        return {key: _as_rows(column) for key, column in argument.items()}
+    if isinstance(argument, ndarray) and argument.dtype != object:
+        return argument
+    rows = for_user_code(argument, "an input")
+    is_ragged = isinstance(rows, tuple) or (isinstance(rows, ndarray) and rows.dtype == object)
+    return list(rows) if is_ragged else rows
+
+
+def _overwrite(argument: object) -> None:
+    """Change every array and list in an argument, as a loader that reuses its buffers does."""
+    if isinstance(argument, ndarray):
+        argument[...] = np.zeros_like(argument)
+    elif isinstance(argument, list | dict):
+        for item in argument.values() if isinstance(argument, dict) else argument:
+            _overwrite(item)
+        argument.clear()
 
 
 def _result(trial: _Trial) -> None:
@@ -129,23 +174,30 @@ def _merge(trial: _Trial) -> None:
 def _weights(trial: _Trial) -> None:
     """Weight 2 equals a repeated row, and weight 0 a removed one."""
     parameters = inspect.signature(trial.template.update_state).parameters.values()
-    if any(p.name == "sample_weight" or p.kind is p.VAR_KEYWORD for p in parameters):
-        weights = trial.random.permutation(trial.rows % 3)
-        repeated = trial.fed(trial.rows.repeat(weights))
-        trial.require(trial.fed(sample_weight=weights.astype(float)).result(), repeated.result())
+    if not any(p.name == "sample_weight" or p.kind is p.VAR_KEYWORD for p in parameters):
+        return
+    if "sample_weight" in trial.keywords:  # A repeated row then repeats its own weight.
+        given = np.asarray(trial.keywords["sample_weight"])
+    else:
+        given = np.ones(len(trial.rows))
+    repeats = trial.random.permutation(np.resize([2, 0, 1], len(trial.rows)))
+    try:
+        weighted = trial.fed(sample_weight=(given.T * repeats).T)
+    except InputError:  # For some metrics, only the weights 0 and 1 have a meaning.
+        repeats = np.minimum(repeats, 1)
+        weighted = trial.fed(sample_weight=(given.T * repeats).T)
+    trial.require(weighted.result(), trial.fed(trial.rows.repeat(repeats)).result())
 
 
 def _refusal(trial: _Trial) -> None:
     """A refused batch changes nothing."""
     inputs, keywords = trial.batch(trial.rows)
-    nan_weights = np.where(trial.rows == trial.rows[-1], np.nan, 1)
-    for args, extra in (
-        ([inputs[0][:-1], *inputs[1:]], {}),
-        (inputs, {"sample_weight": nan_weights}),
-    ):
+    one_row_short = [take_rows(inputs[0], trial.rows[:-1]), *inputs[1:]]
+    nan_weight = {"sample_weight": np.where(trial.rows == trial.rows[-1], np.nan, 1)}
+    for args, extra in ((one_row_short, {}), (inputs, nan_weight)):
         metric = trial.fed()
         try:
-            metric.update_state(*args, **keywords, **extra)
+            metric.update_state(*args, **{**keywords, **extra})
         except Exception:
             trial.require(metric.result())
 
@@ -156,12 +208,12 @@ def _inputs(trial: _Trial) -> None:
     inputs, keywords = trial.batch(trial.rows)
     metric.update_state(*inputs, **keywords)
     np.testing.assert_equal((inputs, keywords), trial.batch(trial.rows))
-    for array in (*inputs, *keywords.values()):
-        array[...] = array[:1]
+    _overwrite([inputs, keywords])
     trial.require(metric.result())
 
 
 def _custom_objects(value: Any) -> Iterator[tuple[str, Any]]:
+    """The classes and functions that a metric's configuration names."""
     if hasattr(value, "_arguments"):
         yield type(value).__name__, type(value)
         value = value._arguments()
@@ -216,9 +268,15 @@ def _collection(trial: _Trial) -> None:
 
 
 _CHECKS: dict[str, Callable[[_Trial], None]] = {
-    check.__name__.lstrip("_"): check
-    for check in (
-        *(_result, _reset, _batching, _merge, _weights, _refusal),
-        *(_inputs, _config, _copies, _checkpoint, _collection),
-    )
+    "result": _result,
+    "reset": _reset,
+    "batching": _batching,
+    "merge": _merge,
+    "weights": _weights,
+    "refusal": _refusal,
+    "inputs": _inputs,
+    "config": _config,
+    "copies": _copies,
+    "checkpoint": _checkpoint,
+    "collection": _collection,
 }

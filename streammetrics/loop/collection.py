@@ -11,7 +11,6 @@ from streammetrics._base.stateful import Feeding, Scalar, Stateful, named_scalar
 from streammetrics._config import serialization
 from streammetrics._config.fields import blamed
 from streammetrics._config.options import TEXT
-from streammetrics._display.text import printable, shown
 from streammetrics._engine.completeness import report_deferred_error
 from streammetrics._engine.host_calls import compiled_call, on_host
 from streammetrics._engine.recipe import Member
@@ -19,6 +18,8 @@ from streammetrics._engine.stream import Stream
 from streammetrics._engine.update import update
 from streammetrics._inputs.errors import InputError
 from streammetrics._state.transaction import atomically
+from streammetrics.display import reprs
+from streammetrics.display.text import printable, shown
 from streammetrics.loop.epochs import OpenEpoch
 from streammetrics.loop.evaluation import Batch, BatchFunction, arguments_of, require_functions
 from streammetrics.loop.feed import Feed
@@ -411,7 +412,11 @@ class MetricCollection(Stateful):
         return " - ".join(f"{printable(name)}: {shown(x)}" for name, x in self.result().items())
 
     def __repr__(self) -> str:
-        return f"MetricCollection({list(self)}, prefix={self.prefix!r})"
+        prefix = {"prefix": self.prefix} if self.prefix else {}
+        held = {output: list(named.values()) for output, named in self._outputs.items()}
+        if list(held) == [None]:
+            return reprs.call("MetricCollection", held[None], **prefix)
+        return reprs.call("MetricCollection.by_output", held, **prefix)
 
 
 def _by_full_name(outputs: Outputs) -> dict[str, Stateful]:

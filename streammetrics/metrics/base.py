@@ -17,7 +17,7 @@ from streammetrics._inputs.convert import as_numpy, for_user_code
 from streammetrics._inputs.errors import InputError
 from streammetrics._state.array_list import ArrayList
 from streammetrics._state.transaction import atomically, on_rollback
-from streammetrics._state.variable import Aggregation, Variable, require_within_limit
+from streammetrics._state.variable import Aggregation, State, Variable, require_within_limit
 from streammetrics.metrics.parameters import parameters_of
 from streammetrics.metrics.undeclared import fingerprints
 from streammetrics.metrics.user_code import call_with_numpy
@@ -31,28 +31,32 @@ _INITIAL_VALUES = one_of("zeros", "ones", None, zero="zeros", one="ones")
 
 
 class Metric(Stateful):
-    """The base of all metrics.
+    """The base of all metrics. Extend it to write your own.
 
-    A subclass declares its state with `add_variable`, and defines `update_state` and `result`.
-    Reset, merge, checkpoints and rollback then follow from the variables, and from any metrics
-    that it holds as attributes. Tensors reach `update_state` as NumPy arrays.
+    A subclass declares its state with `add_variable` and `add_list`, and defines `update_state`
+    and `result`. Reset, merge, checkpoints and rollback then follow from that state, and from any
+    metrics that it holds as attributes.
 
-    Args:
-        dtype: The type that results are rounded to. State is always float64 or int64.
-        name: The name in a collection. By default, the class name in snake case.
+    Tensors and lists of numbers reach `update_state` as NumPy arrays, also inside dicts. Rows of
+    unequal length arrive as an array that holds an array for each row. A list of texts or of
+    dicts stays a list.
 
-    >>> class WorstError(Metric):
-    ...     def __init__(self, name="worst_error", **kwargs):
-    ...         super().__init__(name=name, **kwargs)
-    ...         self.worst = self.add_variable(shape=(), initializer="zeros", aggregation="max")
-    ...
-    ...     def update_state(self, y_true, y_pred):
-    ...         self.worst.assign(np.max(np.abs(y_true - y_pred), initial=float(self.worst)))
-    ...
-    ...     def result(self):
-    ...         return self.worst
-    >>> WorstError()(np.zeros(2), np.array([1, 3]))
-    3.0
+    A subclass may set `direction` to `"max"` or `"min"` to say which is better, and `result_range`
+    to the lowest and the highest possible result.
+
+    Example:
+        >>> class WorstError(Metric):
+        ...     def __init__(self, name="worst_error", **kwargs):
+        ...         super().__init__(name=name, **kwargs)
+        ...         self.worst = self.add_variable(aggregation="max")
+        ...
+        ...     def update_state(self, y_true, y_pred):
+        ...         self.worst.assign(np.max(np.abs(y_true - y_pred), initial=float(self.worst)))
+        ...
+        ...     def result(self):
+        ...         return self.worst
+        >>> WorstError()(np.zeros(2), np.array([1, 3]))
+        3.0
     """
 
     name: Any = None
@@ -76,7 +80,7 @@ class Metric(Stateful):
         if "result" in vars(cls):
             cls.result = _returning_snapshots(cls.result)  # type: ignore[method-assign]
         super().__init_subclass__(**kwargs)
-        # It may come from a mixin that is no metric.
+        # `update_state` may come from a mixin that is no metric, and so has not been wrapped yet.
         source = next(base for base in cls.__mro__ if "update_state" in vars(base))
         if cls._runs_on_host(source) and (source is cls or not issubclass(source, Metric)):
             cls.update_state = on_host(_guarded(cls.update_state))  # type: ignore[method-assign]
@@ -110,6 +114,16 @@ class Metric(Stateful):
             aggregation: How shards combine: `"sum"`, `"max"`, `"min"`, or a function that takes
                 the values of two shards that have data, and returns their joint value.
             name: Its name in checkpoints.
+
+        Returns:
+            A variable. It reads like a NumPy array, and changes through `assign`, `assign_add`
+            and `assign_sub`.
+
+        Example:
+            >>> counts = Metric().add_variable(shape=(2,), dtype="int64")
+            >>> _ = counts.assign_add([1, 2])
+            >>> counts.value
+            array([1, 2])
         """
         shape = tuple(n if n is None else int(n) for n in np.ravel(np.array(shape, object)))
         dtype = "int64" if any(kind in str(dtype) for kind in ("int", "bool")) else "float64"
@@ -135,14 +149,40 @@ class Metric(Stateful):
         *,
         aggregation: str = "sum",
     ) -> Variable:
-        """`add_variable`, under its older Keras name."""
+        """Declare an array of state. This is the older Keras name of `add_variable`.
+
+        Args:
+            shape: Its shape.
+            initializer: As for `add_variable`. None gives zeros.
+            dtype: Any integer type gives int64, and any other float64.
+            name: Its name in checkpoints.
+            aggregation: How shards combine: `"sum"`, `"max"` or `"min"`.
+
+        Returns:
+            A variable.
+
+        Example:
+            >>> float(Metric().add_weight(initializer="ones"))
+            1.0
+        """
         return self.add_variable(shape, initializer, dtype, aggregation, name)
 
     def add_list(self, name: str | None = None) -> ArrayList:
-        """Declare state that grows: `append` adds rows, and `value` joins them on the first axis.
+        """Declare state that grows with the data, up to 1 GiB.
 
         Args:
             name: Its name in checkpoints.
+
+        Returns:
+            A list of rows that all have one shape. `append` keeps a copy of an array of rows,
+            `value` joins all rows on the first axis, and `len` counts them.
+
+        Example:
+            >>> rows = Metric().add_list("errors")
+            >>> rows.append([1, 2])
+            >>> rows.append([3])
+            >>> rows.value
+            array([1, 2, 3])
         """
         return self._track(ArrayList(name or f"list_{len(self._declared)}"))
 
@@ -164,24 +204,24 @@ class Metric(Stateful):
     def _nested(self) -> dict[str, Stateful]:
         if is_built_in(type(self)):
             return {}
-        public = {
-            key: x for key, x in vars(self).items() if key not in ("_init_arguments", "_cache")
-        }
-        return dict({id(child): (path, child) for path, child in _held("", public)}.values())
+        own = {key: x for key, x in vars(self).items() if key not in ("_init_arguments", "_cache")}
+        # A metric that two attributes refer to must be reset, merged and saved only once.
+        by_id = {id(child): (path, child) for path, child in _held("", own)}
+        return dict(by_id.values())
 
     def _has_data(self) -> bool:
-        own = (x for x in self._declared if isinstance(x, Variable) and x.raw is not x.initial)
-        has_changed = any(not np.array_equal(x.value, x.fresh().value) for x in own)
-        has_changed |= any(len(x) for x in self._declared if isinstance(x, ArrayList))
-        has_changed |= any(child._has_data() for child in self._nested().values())
-        return self._stream.was_fed or has_changed
+        return (
+            self._stream.was_fed
+            or any(map(_has_changed, self._declared))
+            or any(child._has_data() for child in self._nested().values())
+        )
 
     def _class_names(self, given: Sequence[object] | None) -> Sequence[object] | None:
-        """For the entries of an array result."""
+        """Hook: the names for the entries of an array result."""
         return getattr(self, "class_names", None) or given
 
     def _trials(self) -> Any:
-        """See `Scalar.trials`: a number, or one for each entry of the result."""
+        """Hook: the `Scalar.trials` of the result, or of each of its entries."""
         return math.inf
 
     def _scalars(self, result: Any, class_names: Sequence[object] | None) -> Iterator[Scalar]:
@@ -197,7 +237,14 @@ class Metric(Stateful):
         return Feeding(takes_values=parameters.inputs == 1, keywords=parameters.required)
 
 
-def _held(path: str, value: Any) -> Iterator[tuple[str, Stateful]]:
+def _has_changed(state: State) -> bool:
+    if isinstance(state, Variable) and state.raw is not state.initial:
+        return not np.array_equal(state.value, state.fresh().value)
+    return isinstance(state, ArrayList) and len(state) > 0
+
+
+def _held(path: str, value: object) -> Iterator[tuple[str, Stateful]]:
+    """The metrics inside lists, tuples and dicts, each with the keys that lead to it."""
     if isinstance(value, Stateful):
         yield path, value
     elif isinstance(value, list | tuple | dict):
@@ -206,6 +253,7 @@ def _held(path: str, value: Any) -> Iterator[tuple[str, Stateful]]:
 
 
 def _flattened(result: Any, names: list[str]) -> Iterator[tuple[tuple[str, ...], float]]:
+    """Each number in a result, with the keys and the class names or indices that lead to it."""
     if isinstance(result, dict):
         for key, item in result.items():
             yield from (((str(key), *path), value) for path, value in _flattened(item, names))
@@ -218,6 +266,7 @@ def _flattened(result: Any, names: list[str]) -> Iterator[tuple[tuple[str, ...],
 
 
 def _snapshot(value: Any, dtype: str | None) -> Any:
+    """A result as Python floats or new arrays, which later updates cannot change."""
     if isinstance(value, float) and dtype == "float64":
         return float(value)
     if isinstance(value, dict):
@@ -255,7 +304,7 @@ def _guarded(update_state: Callable[..., Any]) -> Callable[..., Any]:
             if after != before:
                 changed = {name for name in after if after[name] != before.get(name, ())}
                 self._undeclared |= changed
-            if not self._stream.was_fed and _has_weight(inputs, keywords):
+            if not self._stream.was_fed and _has_samples(inputs, keywords):
                 on_rollback(functools.partial(setattr, self._stream, "was_fed", False))
                 self._stream.was_fed = True
             return outcome
@@ -265,7 +314,8 @@ def _guarded(update_state: Callable[..., Any]) -> Callable[..., Any]:
     return wrapper
 
 
-def _has_weight(inputs: list[Any], keywords: dict[str, Any]) -> bool:
+def _has_samples(inputs: list[Any], keywords: dict[str, Any]) -> bool:
+    """Whether a batch has any row whose weight is not 0."""
     weights = keywords.get("sample_weight", inputs[2] if len(inputs) == 3 else None)
     # A sample may have empty parts, as an image without boxes has, so only the first axis counts.
     given = [

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Literal
 
 from attrs import field
 
@@ -19,10 +19,12 @@ from streammetrics.metrics.means import MeanOfFormula, WeightedMean
 KINDS = {
     "accuracy": "accuracy",
     "acc": "accuracy",
+    "accuracy_score": "accuracy",
     "crossentropy": "crossentropy",
     "ce": "crossentropy",
+    "log_loss": "crossentropy",
 }
-_CANDIDATES: dict[str, dict[str, Any]] = {
+_CANDIDATES: dict[str, dict[str, type[MeanOfFormula]]] = {
     "accuracy": {
         "labels": accuracy.Accuracy,
         "binary": accuracy.BinaryAccuracy,
@@ -39,23 +41,45 @@ _CANDIDATES: dict[str, dict[str, Any]] = {
 
 @configured
 class Inferred(WeightedMean):
-    """Stands in a collection for the metric that the first batch shows was meant."""
+    """The accuracy or cross-entropy that fits the shapes and types of the first batch.
+
+    A collection makes one for the strings `"accuracy"` and `"crossentropy"`. It picks the binary,
+    sparse or categorical class, or `Accuracy` for predicted labels, and keeps that choice even
+    after a reset.
+
+    Args:
+        kind: `"accuracy"` or `"crossentropy"`.
+        has_binary_loss: Whether the collection holds a binary cross-entropy. Rows of scores
+            beside rows of labels are then multi-label data, and not one-hot.
+        from_logits: Whether the predictions are logits, if the binary class is picked.
+
+    Returns:
+        The result of the class that was picked, or 0 before any data.
+
+    Example:
+        >>> metric = Inferred("accuracy")
+        >>> metric([0, 2], [[0.7, 0.2, 0.1], [0.1, 0.6, 0.3]])
+        0.5
+        >>> type(metric.chosen).__name__
+        'SparseCategoricalAccuracy'
+    """
 
     kind: str = option(one_of("accuracy", "crossentropy"))
     name: str | None = None
     has_binary_loss: bool = option(FLAG, default=False)
-    """Whether the collection holds a binary cross-entropy, which also gives `from_logits`."""
     from_logits: bool = False
     ignore_class: Ignored | None = field(default=None, kw_only=True)
     class_names: Names | None = field(default=None, kw_only=True)
     axis: int = field(default=-1, kw_only=True)
 
     @property
-    def direction(self) -> Any:  # type: ignore[override]
+    def direction(self) -> Literal["max", "min"]:  # type: ignore[override]
+        """Higher is better for an accuracy, and lower for a cross-entropy."""
         return "max" if self.kind == "accuracy" else "min"
 
     @property
     def result_range(self) -> tuple[float, float]:  # type: ignore[override]
+        """The lowest and the highest possible result."""
         return (0, 1) if self.kind == "accuracy" else UNBOUNDED
 
     def _candidate(self, choice: int) -> MeanOfFormula:
@@ -65,11 +89,11 @@ class Inferred(WeightedMean):
             key: getattr(self, key) for key in ("ignore_class", "class_names", "axis", "name")
         }
         options |= {"from_logits": self.from_logits} if data == "binary" else {}
-        return kind(**{key: x for key, x in options.items() if key in kind._checks})  # type: ignore[no-any-return]
+        return kind(**{key: x for key, x in options.items() if key in kind._checks})
 
     @property
     def chosen(self) -> MeanOfFormula | None:
-        """The metric that was meant, on this one's state."""
+        """The metric that was picked, which shares this one's state. None before any batch."""
         if not (choice := self._status.schema.choice):
             return None
         metric = self._candidate(choice)
@@ -94,6 +118,10 @@ class Inferred(WeightedMean):
     def _recipe(self, spec: BatchSpec, settled: Schema) -> Recipe:
         choice = settled.choice or CHOICES.index(self._choose(spec)) + 1
         return self._candidate(choice)._recipe(spec, settled)._replace(schema=Schema(choice=choice))
+
+    def __repr__(self) -> str:
+        is_a_string = self.name is not None and KINDS.get(self.name) == self.kind
+        return repr(self.name) if is_a_string else super().__repr__()
 
     def _blame(self, error: InputError) -> InputError:
         chosen = self.chosen if self._is_set_up else None

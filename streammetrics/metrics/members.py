@@ -95,7 +95,7 @@ def agreed(members: Iterable[Stateful], argument: str, default: Any = None) -> A
 
 
 def _settings_of(member: Stateful) -> dict[str, Any]:
-    """The arguments of a metric, or of the one in a wrapper. Only a class axis counts as `axis`."""
+    """The arguments of a metric, or of the one in a wrapper. `axis` must be a class axis."""
     while isinstance(inner := getattr(member, "metric", None), Stateful):
         member = inner
     settings = member._settings

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
-from streammetrics._backends import active_compiler
+from streammetrics._backends import Array, active_compiler
 from streammetrics._base.stateful import Feeding
 from streammetrics._config.fields import configured
 from streammetrics._engine.host_calls import compiled_call
@@ -23,19 +23,23 @@ from streammetrics.metrics.streaming import Input, StreamingMetric
 
 
 class OfValues(StreamingMetric):
-    """It takes one argument, which a collection feeds by keyword."""
+    """A metric of one argument of values. A collection feeds it by keyword, under its name."""
 
     _input_map = InputMap(0, 0, 1)
-    _takes: ClassVar[Recipe]
+    _fixed_recipe: ClassVar[Recipe]
 
     def update_state(self, values: Input, sample_weight: Input = None) -> None:  # type: ignore[override]
-        """Take in a value or an array of them. A refused call changes nothing."""
+        """Take in one batch of values. A refused call changes nothing.
+
+        Args:
+            values: A number, or an array or tensor of any shape.
+        """
         if (compiler := active_compiler()) is None:
             update(self, (values, sample_weight))
         else:
             compiled_call(compiler, self, "update_state", (values, sample_weight), {})
 
-    def _inputs(self, values: Input, sample_weight: Input = None) -> Any:  # type: ignore[override]
+    def _inputs(self, values: Input, sample_weight: Input = None) -> Sequence[Input] | None:  # type: ignore[override]
         return (values, sample_weight) if self._is_routed else None
 
     @property
@@ -45,30 +49,29 @@ class OfValues(StreamingMetric):
     def _recipe(self, spec: BatchSpec, settled: Schema) -> Recipe:
         if spec.p.is_text:
             raise InputError("values must be numbers; received text")
-        return self._takes
+        return self._fixed_recipe
 
 
-def _total(samples: Samples) -> tuple[Any, ...]:
+def _total(samples: Samples) -> tuple[Array, ...]:
     # Values of both signs may cancel, so float32 is not enough.
     return (samples.total(samples.xp.wide(samples.p)),)
 
 
-def _total_and_weight(samples: Samples) -> tuple[Any, ...]:
+def _total_and_weight(samples: Samples) -> tuple[Array, ...]:
     return *_total(samples), samples.weight()
 
 
-def _extreme(samples: Samples, sign: int) -> tuple[Any, ...]:
+def _extreme(samples: Samples, sign: int) -> tuple[Array, ...]:
     values = samples.xp.floats(samples.p)
-    return Largest(
-        samples.xp.largest(values if sign > 0 else -values, samples.weights)
-    ), samples.count()
+    largest = samples.xp.largest(values if sign > 0 else -values, samples.weights)
+    return Largest(largest), samples.count()
 
 
 MEAN_OF_VALUES = Recipe(Layout(), (), Measure(_total_and_weight))
 
 
-class _LossesFall:
-    """A direction that follows the name, unless one is set."""
+class _DirectionByName:
+    """`"min"` for a name that ends in "loss". Unlike a property, an assignment overrides it."""
 
     def __get__(self, metric: Any, owner: type | None = None) -> Any:
         return "min" if metric is not None and metric.name.endswith("loss") else None
@@ -76,14 +79,22 @@ class _LossesFall:
 
 @configured
 class Mean(OfValues, WeightedMean):
-    """The weighted mean of all values. Lower is better if the name ends in "loss".
+    """The weighted mean of all values: `sum(sample_weight * values) / sum(sample_weight)`.
 
-    >>> Mean()([1, 3, 8], sample_weight=[1, 1, 0])
-    2.0
+    Use it for a figure that your step has already worked out, such as the loss. In a collection,
+    a single value is weighted by the samples of its batch, so a short batch counts for less. If
+    the name ends in "loss", `History` knows that lower is better.
+
+    Returns:
+        A float, which is 0 before any data, and NaN if a value that counts was NaN.
+
+    Example:
+        >>> Mean()([1, 3, 8], sample_weight=[1, 1, 0])
+        2.0
     """
 
-    direction = _LossesFall()
-    _takes = MEAN_OF_VALUES
+    direction = _DirectionByName()
+    _fixed_recipe = MEAN_OF_VALUES
 
     name: str = "mean"
     dtype: str | None = None
@@ -95,13 +106,17 @@ class Mean(OfValues, WeightedMean):
 
 @configured
 class Sum(OfValues):
-    """The weighted sum of all values.
+    """The weighted sum of all values, such as a count of tokens: `sum(sample_weight * values)`.
 
-    >>> Sum()([1, 3, 8], sample_weight=[1, 1, 0])
-    4.0
+    Returns:
+        A float, which is 0 before any data, and NaN if a value that counts was NaN.
+
+    Example:
+        >>> Sum()([1, 3, 8], sample_weight=[1, 1, 0])
+        4.0
     """
 
-    _takes = Recipe(Layout(), (), Measure(_total))
+    _fixed_recipe = Recipe(Layout(), (), Measure(_total))
 
     name: str = "sum"
     dtype: str | None = None
@@ -111,6 +126,7 @@ class Sum(OfValues):
         return (self.total,)
 
     def result(self) -> float:
+        """The sum since the last reset."""
         return float(self.total.raw)
 
 
@@ -123,19 +139,24 @@ class _Extreme(OfValues):
         return Extreme("extreme", self._sign), Variable("count")
 
     def result(self) -> float:
+        """The most extreme value since the last reset."""
         return float(self.extreme.raw) if self.count.raw else 0.0
 
 
 @configured
 class Min(_Extreme):
-    """The smallest value whose weight is not 0. A NaN carries through.
+    """The smallest value whose weight is not 0.
 
-    >>> Min()([4, 2, 1], sample_weight=[1, 1, 0])
-    2.0
+    Returns:
+        A float, which is 0 before any data, and NaN if a value that counts was NaN.
+
+    Example:
+        >>> Min()([4, 2, 1], sample_weight=[1, 1, 0])
+        2.0
     """
 
     _sign = -1
-    _takes = Recipe(Layout(), (), Measure(_extreme, (_sign,)))
+    _fixed_recipe = Recipe(Layout(), (), Measure(_extreme, (_sign,)))
 
     name: str = "min"
     dtype: str | None = None
@@ -143,14 +164,18 @@ class Min(_Extreme):
 
 @configured
 class Max(_Extreme):
-    """The largest value whose weight is not 0. A NaN carries through.
+    """The largest value whose weight is not 0.
 
-    >>> Max()([-4, -2])
-    -2.0
+    Returns:
+        A float, which is 0 before any data, and NaN if a value that counts was NaN.
+
+    Example:
+        >>> Max()([-4, -2])
+        -2.0
     """
 
     _sign = 1
-    _takes = Recipe(Layout(), (), Measure(_extreme, (_sign,)))
+    _fixed_recipe = Recipe(Layout(), (), Measure(_extreme, (_sign,)))
 
     name: str = "max"
     dtype: str | None = None

@@ -25,7 +25,10 @@ def fingerprints(metric: object) -> dict[str, Hashable]:
 
 
 def _fingerprint(value: object, depth: int) -> Hashable:
-    """None for declared state. Of a large value it reads only a part."""
+    """A value that changes when `value` does, or None for declared state.
+
+    It reads only a part of a large value, so that the check stays cheap.
+    """
     if isinstance(value, State | Stateful | None):
         return None
     if isinstance(value, bool | int | str | float | np.generic):

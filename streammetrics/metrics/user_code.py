@@ -108,6 +108,7 @@ def _rows_at(argument: Any, indices: np.ndarray) -> Any:
 
 
 def _position_counts(*arguments: Any) -> set[int]:
-    """How many values a function may return if it flattens the leading axes."""
+    """How many samples there are if a function flattens the leading axes, or reads a tuple."""
     shapes = [_shape(first_column(x)) for x in arguments]
-    return {math.prod(shape[:axes]) for shape in shapes for axes in range(2, len(shape) + 1)}
+    flattened = {math.prod(shape[:axes]) for shape in shapes for axes in range(2, len(shape) + 1)}
+    return flattened | {len(x) for x in arguments if type(x) is tuple and len(x) > 1}

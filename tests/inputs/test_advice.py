@@ -162,7 +162,7 @@ def test_following_the_advice_mends_the_call(advice):
     assert_right(advice.mended(), advice.value)
 
 
-@pytest.mark.parametrize(("module", "name"), [(losses, "ndcg"), (metrics, "rouge")])
+@pytest.mark.parametrize(("module", "name"), [(losses, "ndcg"), (metrics, "wasserstein")])
 def test_a_name_that_resembles_none_gets_no_suggestion(module, name):
     with pytest.raises(ValueError, match=name) as caught:
         module.get(name)

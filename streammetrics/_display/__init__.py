@@ -1,1 +1,0 @@
-"""See `streammetrics.display`."""
