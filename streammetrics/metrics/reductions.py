@@ -26,7 +26,8 @@ class OfValues(StreamingMetric):
     """A metric of one argument of values. A collection feeds it by keyword, under its name."""
 
     _input_map = InputMap(0, 0, 1)
-    _fixed_recipe: ClassVar[Recipe]
+    _takes: ClassVar[Recipe]
+    """How the engine takes in its values, whatever their shape."""
 
     def update_state(self, values: Input, sample_weight: Input = None) -> None:  # type: ignore[override]
         """Take in one batch of values. A refused call changes nothing.
@@ -49,7 +50,7 @@ class OfValues(StreamingMetric):
     def _recipe(self, spec: BatchSpec, settled: Schema) -> Recipe:
         if spec.p.is_text:
             raise InputError("values must be numbers; received text")
-        return self._fixed_recipe
+        return self._takes
 
 
 def _total(samples: Samples) -> tuple[Array, ...]:
@@ -94,7 +95,7 @@ class Mean(OfValues, WeightedMean):
     """
 
     direction = _DirectionByName()
-    _fixed_recipe = MEAN_OF_VALUES
+    _takes = MEAN_OF_VALUES
 
     name: str = "mean"
     dtype: str | None = None
@@ -116,7 +117,7 @@ class Sum(OfValues):
         4.0
     """
 
-    _fixed_recipe = Recipe(Layout(), (), Measure(_total))
+    _takes = Recipe(Layout(), (), Measure(_total))
 
     name: str = "sum"
     dtype: str | None = None
@@ -156,7 +157,7 @@ class Min(_Extreme):
     """
 
     _sign = -1
-    _fixed_recipe = Recipe(Layout(), (), Measure(_extreme, (_sign,)))
+    _takes = Recipe(Layout(), (), Measure(_extreme, (_sign,)))
 
     name: str = "min"
     dtype: str | None = None
@@ -175,7 +176,7 @@ class Max(_Extreme):
     """
 
     _sign = 1
-    _fixed_recipe = Recipe(Layout(), (), Measure(_extreme, (_sign,)))
+    _takes = Recipe(Layout(), (), Measure(_extreme, (_sign,)))
 
     name: str = "max"
     dtype: str | None = None
