@@ -1,7 +1,8 @@
 """Keras' metrics and losses for any training loop: streaming, checked and fast."""
 
-from streammetrics import losses, metrics
+from streammetrics import display, losses, metrics
 from streammetrics._config.docstrings import fill_shared_arguments as _fill_shared_arguments
+from streammetrics._config.serialization import register as _register
 from streammetrics._inputs.errors import InputError
 from streammetrics.loop import (
     History,
@@ -89,6 +90,9 @@ from streammetrics.metrics.detection import *
 from streammetrics.metrics.epoch import *
 from streammetrics.metrics.image import *
 from streammetrics.metrics.text import *
+from streammetrics.wrappers.compared import Compared, Comparison
+
+_register("loop", globals(), ["Compared"])
 
 __version__ = "0.3.0"
 
@@ -110,6 +114,8 @@ __all__ = [
     "CategoricalCrossentropy",
     "CategoricalHinge",
     "CohenKappa",
+    "Compared",
+    "Comparison",
     "ConcordanceCorrelation",
     "ConfusionMatrix",
     "CosineSimilarity",
@@ -171,6 +177,7 @@ __all__ = [
     "TruePositives",
     "Windowed",
     "WithInterval",
+    "display",
     "losses",
     "metrics",
     "synchronize",

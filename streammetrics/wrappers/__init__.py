@@ -1,1 +1,1 @@
-"""Slices, windows and confidence intervals of any metric."""
+"""Slices, windows, confidence intervals and paired comparisons of any metric."""

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
+from streammetrics._backends.cpu_views import VIEWERS
 from streammetrics._inputs.convert import as_numpy
 from streammetrics._inputs.errors import InputError
 
@@ -16,11 +17,14 @@ Key = int | str
 _BIN = re.compile(r"[(\[](-?(?:inf|\d+(?:\.\d*)?(?:e[-+]?\d+)?)), .*[)\]]")
 
 
-def as_column(groups: Any) -> ndarray:
+def as_column(groups: object) -> ndarray:
+    """The groups as an array, in a type that keeps distinct ids apart."""
     if groups is None:
         raise InputError("groups is missing", "Pass groups= with an integer or a string per row.")
     if isinstance(groups, ndarray):
         return groups
+    if (view := VIEWERS[type(groups)](groups)) is not None:
+        return view
     if hasattr(groups, "shape") and not isinstance(groups, np.generic):
         return np.asarray(groups) if hasattr(groups, "to_numpy") else as_numpy(groups, "groups")
     if isinstance(groups, list | tuple) and set(map(type, groups)) == {int}:
@@ -32,9 +36,9 @@ def as_column(groups: Any) -> ndarray:
 
 
 def factorized(column: ndarray, is_kept: ndarray | None) -> tuple[Sequence[Key], ndarray]:
-    """The distinct groups, and each row's position among them.
+    """The distinct groups, and each row's code, which is its group's position among them.
 
-    A row that is masked or not kept may have any group, and gets a position past the last.
+    A row that is masked or not kept may have any group, and gets a code past the last.
     """
     if isinstance(column, np.ma.MaskedArray):
         is_given = ~np.ma.getmaskarray(column).ravel()
@@ -54,6 +58,7 @@ def _factorized(column: ndarray) -> tuple[Sequence[Key], ndarray]:
     if column.dtype.kind in "OSUT":
         return _factorized_objects(column.tolist())
     if column.dtype.kind in "iu" and len(column) and 0 <= np.bitwise_or.reduce(column) < 256:
+        # All ids are from 0 to 255, so counting them is quicker than sorting.
         present = np.bincount(small := column.astype(np.intp, copy=False)).nonzero()[0]
         code_of = np.zeros(256, np.uint8)
         code_of[present] = np.arange(len(present))
@@ -62,7 +67,7 @@ def _factorized(column: ndarray) -> tuple[Sequence[Key], ndarray]:
     return distinct.tolist() if column.dtype.kind in "biu" else list(map(key_of, distinct)), codes
 
 
-def _factorized_objects(values: list[Any]) -> tuple[list[Key], ndarray]:
+def _factorized_objects(values: list[object]) -> tuple[list[Key], ndarray]:
     try:
         # Hashing is several times faster than sorting.
         key_of_value = {value: key_of(value) for value in dict.fromkeys(values)}
@@ -76,8 +81,8 @@ def _factorized_objects(values: list[Any]) -> tuple[list[Key], ndarray]:
     return list(code_of_key), np.fromiter(map(code_of.get, values), np.intp, len(values))
 
 
-def key_of(group: Any) -> Key:
-    """Dates and bins become their text, which is the same in any library and any checkpoint."""
+def key_of(group: object) -> Key:
+    """The key of a group. Dates and bins become text, which is the same in every library."""
     if isinstance(group, str):
         return str.__str__(group)
     if isinstance(group, bytes):
@@ -102,6 +107,7 @@ def _of_tensor(group: object) -> Key:
 
 
 def _whole(number: Any) -> int:
+    """A float as an integer, unless it is so large that neighbouring ids would round to it."""
     if np.asarray(number).dtype.kind not in "fV" or not float(number).is_integer():
         raise _not_a_group(number)
     size, one = abs(number), type(number)(1)

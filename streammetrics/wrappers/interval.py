@@ -1,49 +1,73 @@
 """`WithInterval`: a confidence interval for any metric, in one pass."""
 
-import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import ndarray
 
-from streammetrics._base.stateful import Scalar, Stateful
+from streammetrics._base.stateful import Scalar
 from streammetrics._config.fields import configured, option
 from streammetrics._config.options import integer_from
-from streammetrics._inputs.errors import InputError
-from streammetrics._state.variable import Variable, require_within_limit
+from streammetrics._state.transaction import atomically
 from streammetrics.wrappers import bounds
-from streammetrics.wrappers.memory import GROWTH_PER_INPUT_BYTE, fixed_bytes
-from streammetrics.wrappers.partials import PARTS, Partials
-from streammetrics.wrappers.results import flat, shaped
-from streammetrics.wrappers.wrapper import TEMPLATE, Wrapper
+from streammetrics.wrappers.jackknife import Jackknife, result_table
+from streammetrics.wrappers.results import Ranges, Result, flatten, unflatten
+from streammetrics.wrappers.wrapper import TEMPLATE
 
-# From here on the parts are of nearly one size, and the jackknife's merges take long.
+# From this many rows on, the parts are of nearly one size, and the jackknife's merges take long.
 _MANY_ROWS = 100_000
 
 
 class Interval(NamedTuple):
-    """Each field has the form of the wrapped metric's result."""
+    """The result of `WithInterval`.
 
-    value: Any
-    low: Any
-    high: Any
+    Each field is a float, an array or a dict, like the result of the wrapped metric.
+
+    Args:
+        value: The result of the wrapped metric on all rows.
+        low: The lower bound of the confidence interval.
+        high: Its upper bound.
+
+    Example:
+        >>> value, low, high = WithInterval("accuracy")([1] * 20, [1] * 20)
+        >>> low
+        0.839
+    """
+
+    value: Result
+    low: Result
+    high: Result
 
 
 @configured
-class WithInterval(Wrapper):
+class WithInterval(Jackknife):
     """A metric or collection with a confidence interval, for rows that are independent.
 
-    Each row goes to one of 20 partial states at random, and the jackknife over those states gives
-    the variance. A rate gets Wilson's interval, which stays within [0, 1]; any other result gets
-    Student's t.
+    Each row goes at random to one of 20 copies of the metric. The variance is the jackknife's:
+    19 times the variance of the 20 results that each leave out one copy. A rate, which is a result
+    between 0 and 1, gets Wilson's interval for as many trials as would give that variance. Any
+    other result gets `value +- t * sqrt(variance)` with Student's `t`, cut off at the metric's
+    `result_range`.
 
-    >>> value, low, high = WithInterval("mae")(np.zeros(100), np.arange(100))
-    >>> value, low < value < high
-    (49.5, True)
-    >>> WithInterval("accuracy")([1] * 20, [1] * 20)
-    Interval(value=1.0, low=0.839, high=1.0)
+    Args:
+        metric: A metric, a collection, or anything that a collection takes as a member. It is
+            cloned, and stays unchanged.
+        confidence: The probability that the interval covers the true value.
+        seed: Decides which rows share a copy. All workers can use the same one.
+        name: The name in results and errors. By default, that of `metric`.
+
+    Returns:
+        An `Interval` of `value`, `low` and `high`. `scalars()` gives the bounds under the metric's
+        name with `_low` and `_high`.
+
+    Example:
+        >>> value, low, high = WithInterval("mae")(np.zeros(100), np.arange(100))
+        >>> value, low < value < high
+        (49.5, True)
+        >>> WithInterval("accuracy")([1] * 20, [1] * 20)
+        Interval(value=1.0, low=0.839, high=1.0)
     """
 
     metric: Any = option(TEMPLATE)
@@ -51,93 +75,50 @@ class WithInterval(Wrapper):
     seed: int = option(integer_from(0), default=0)
     name: str | None = None
 
-    def _declare(self) -> None:
-        if self.metric._spans_batch():
-            raise InputError(
-                f"metric must be defined row by row; received {self.metric!r}, which is defined "
-                "on whole batches",
-                "Put a window outside, as in Windowed(WithInterval(...)); give Dice and Tversky "
-                "an axis; leave Circle out.",
-            )
-        require_within_limit(PARTS * fixed_bytes(self.metric), f"its {PARTS} partial states")
-        self._parts: Partials = self._track(Partials(self.metric, self.seed, self._padding_metric))
-        self._rows_seen = self._track(Variable("rows_seen", (), 0, "int64"))
-
     def update_state(self, *args: Any, **kwargs: Any) -> None:
-        """The wrapped metric's arguments, each with one entry per row."""
-        self._apply(partial(self._update, args, kwargs))
+        """Take in one batch. A refused batch changes nothing.
 
-    def _update(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
-        rows = self._rows(args, kwargs, may_be_one=True)
-        if rows.length:
-            first_row = int(self._rows_seen.raw)
-            self._parts.add(rows, first_row)
-            self._rows_seen.set(first_row + rows.length)
-            self._parts.require_within_limit(GROWTH_PER_INPUT_BYTE * rows.nbytes())
+        Args:
+            *args: The wrapped metric's arguments, each with an entry for every row.
+            **kwargs: Its keyword arguments, which are split by row too.
+        """
+        atomically(partial(self._update, args, kwargs))
 
     def result(self) -> Interval:
-        parts = self._parts.in_order()
+        """Return the result on all rows since the last reset, with its bounds."""
+        parts = self._parts.with_data()
         whole = self._parts.merged(parts)
         result = whole.result()
-        value = flat(result, result)
-        is_rate, weight = _rates(whole, result, len(value))
-        is_rate &= (value >= 0) & (value <= 1)  # Not so for NaN, nor always with negative weights.
-
-        def numbers(metrics: Iterable[Stateful]) -> ndarray:
-            rows = [flat(metric.result(), result) for metric in metrics]
-            return np.reshape(rows, (len(rows), len(value)))
-
-        variance = None if parts else np.zeros(len(value))
-        if is_rate.all() and self._parts.trials(np.array(np.inf)) >= _MANY_ROWS:
-            variance = bounds.variance_if_linear(numbers(parts), value)
-        if variance is None:
-            variance = bounds.jackknife_variance(numbers(self._without_each(parts)))
+        value, ranges = flatten(result, result), Ranges.of(whole, result)
+        is_rate = ranges.is_rate(value)
+        variance = self._variance(result, is_rate.all()) if parts else np.zeros(len(value))
         t = bounds.t_quantile(self.confidence, max(len(parts) - 1, 1))
         with np.errstate(invalid="ignore"):
-            low, high = value - t * np.sqrt(variance), value + t * np.sqrt(variance)
+            margin = t * np.sqrt(variance)
+            low = np.minimum(np.maximum(value - margin, ranges.lowest), value)
+            high = np.maximum(np.minimum(value + margin, ranges.highest), value)
 
         rate, variance = value[is_rate], variance[is_rate]
-        has_spread = bounds.shows_spread(rate, variance)
-        trials = self._parts.trials(weight[is_rate])
+        # Where the parts all agree, as when every row was right, the number of rows must decide.
+        has_spread = bounds.has_spread(variance) & ~bounds.is_extreme(rate)
+        trials = self._parts.effective_rows(ranges.weight[is_rate])
         if not has_spread.all():
-            trials = np.minimum(trials, _trials_in_evidence(numbers(parts)[:, is_rate], rate))
-        # As many trials as would give the variance that was found.
+            of_each_part = result_table(parts, result)[:, is_rate]
+            trials = np.minimum(trials, bounds.trials_shown_by_parts(of_each_part, rate))
         np.divide(rate * (1 - rate), variance, out=trials, where=has_spread)
         quantile = np.where(has_spread, t, bounds.normal_quantile(self.confidence))
         low[is_rate], high[is_rate] = bounds.wilson(rate, trials, quantile)
-        return Interval(result, shaped(low, result), shaped(high, result))
+        return Interval(result, unflatten(low, result), unflatten(high, result))
 
-    def _without_each(self, parts: list[Stateful]) -> Iterator[Stateful]:
-        """Running merges from both ends give every leave-one-out state in linear time."""
+    def _variance(self, result: Result, has_only_rates: bool | np.bool) -> ndarray:
+        if has_only_rates and self._parts.effective_rows() >= _MANY_ROWS:
+            of_each_part = result_table(self._parts.with_data(), result)
+            variance = bounds.variance_if_linear(of_each_part, flatten(result, result))
+            if variance is not None:
+                return variance
+        return bounds.jackknife_variance(result_table(self._parts.without_each(), result))
 
-        def joined(*sources: Stateful) -> Stateful:
-            return self._parts.merged(sources)
-
-        after = list(itertools.accumulate(parts[:0:-1], joined, initial=self.metric))
-        for before in itertools.accumulate(parts[:-1], joined, initial=self.metric):
-            yield joined(before, after.pop())
-
-    def _scalars(self, result: Any, class_names: Sequence[Any] | None) -> Iterator[Scalar]:
+    def _scalars(self, result: Interval, class_names: Sequence[object] | None) -> Iterator[Scalar]:
         for suffix, own in zip(((), ("low",), ("high",)), result, strict=True):
             for scalar in super()._scalars(own, class_names):
                 yield scalar._replace(path=(*scalar.path, *suffix))
-
-
-def _rates(metric: Stateful, result: Any, size: int) -> tuple[ndarray, ndarray]:
-    """For each number of a result, whether it is a rate, and the weight that it rests on."""
-    is_rate, weight = np.zeros(size, bool), np.zeros(size)
-    for scalar in metric._scalars(shaped(np.arange(size), result), None):
-        is_rate[int(scalar.value)], weight[int(scalar.value)] = scalar.is_rate, scalar.trials
-    return is_rate, weight
-
-
-def _trials_in_evidence(alone: ndarray, rate: ndarray) -> ndarray:
-    """How many rows a rate rests on, judging by the parts that have no say in it on their own.
-
-    A perfect recall of three positives shows in at most three parts, however many rows there are.
-    """
-    if not len(alone):
-        return np.zeros_like(rate)
-    silent = np.count_nonzero(np.isnan(alone) | ((alone == 0) & (rate > 0)), axis=0)
-    speaking = np.clip(len(alone) - silent, 1, PARTS - 1)
-    return np.where(silent > 0, np.log1p(-speaking / PARTS) / np.log1p(-1 / PARTS), np.inf)

@@ -1,4 +1,4 @@
-"""What the parts of a wrapper really hold, which for a curve grows with its data."""
+"""Estimates of the memory that the parts of a wrapper take."""
 
 from collections.abc import Iterable
 
@@ -8,20 +8,20 @@ from numpy import ndarray
 from streammetrics._base.stateful import Stateful
 from streammetrics._state.variable import Variable
 
-# The most that state is taken to grow for each byte of input, between two counts.
+# State is assumed to grow by at most this many bytes for each byte of input.
 GROWTH_PER_INPUT_BYTE = 64
 _OBJECT_BYTES = 128
 
 
 def fixed_bytes(metric: Stateful) -> int:
-    """The size of its variables of known shape, leaving out those that grow with the data."""
+    """The size of a metric's variables, without those whose shape depends on the data."""
     variables = [state for state in metric._declared if isinstance(state, Variable)]
     own = sum(x.declared_bytes for x in variables if None not in x.declared_shape)
     return own + sum(map(fixed_bytes, metric._nested().values()))
 
 
 def held_bytes(parts: Iterable[Stateful]) -> int:
-    """The arrays that the state of `parts` reaches, each once, and a little for each object."""
+    """The size of the parts' state now. An array that several parts share counts once."""
     total, seen = 0, set()
     pending: list[object] = list(parts)
     while pending:

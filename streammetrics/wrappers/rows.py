@@ -1,68 +1,89 @@
-"""Cutting the arguments of any `update_state` by row."""
+"""`RowBatch`: the arguments of any `update_state`, which can be split by row and joined again."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from operator import itemgetter
-from typing import Any, NamedTuple, Self
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy import ndarray
 from numpy.ma import MaskedArray
 
-from streammetrics._backends import NUMPY
+from streammetrics._backends import NUMPY, Shape
 from streammetrics._backends.numpy_types import widened
 from streammetrics._inputs.convert import as_numpy
 from streammetrics._inputs.errors import InputError
 from streammetrics._inputs.samples import position_weights
 from streammetrics._inputs.spec import spec_of
 from streammetrics.metrics.streaming import StreamingMetric
+from streammetrics.wrappers.columns import (
+    Column,
+    bytes_in,
+    is_ragged,
+    leaves,
+    read_column,
+    select,
+    shape_of,
+    with_ndim,
+)
 from streammetrics.wrappers.groups import as_column
+from streammetrics.wrappers.traits import Traits
 
-Shapes = list[tuple[int, ...]]
+Arguments = tuple[list[Column], dict[str, Column]]
+
+# Rows are copied out of a large batch in pieces of about this size.
+_PIECE_BYTES = 1 << 22
 
 
 class RowBatch(NamedTuple):
-    """The arguments of one `update_state` on the host: each an array, a dict of them, or None."""
+    """The arguments of one call, on the host. The inputs are in `args`, the rest in `kwargs`."""
 
-    args: list[Any]
-    kwargs: dict[str, Any]
+    args: list[Column]
+    kwargs: dict[str, Column]
     length: int
-    shapes: Shapes
-    """Of each array but the weights."""
+    """The number of rows."""
+    shapes: list[Shape]
+    """The shape of every column but the weights."""
+    nbytes: int
+    is_ragged: bool = False
+    """Whether any column holds Python objects, such as texts, dicts or unequal lists."""
     is_squeezed: bool = False
-    """Whether it is a single row that lacks the first axis."""
+    """Whether the batch is a single row that lacks the first axis."""
 
     @classmethod
-    def read(cls, args: Sequence[Any], kwargs: Mapping[str, Any], takes_values: bool) -> Self:
-        named = dict(kwargs)
-        given = [*args, *(named.pop(key) for key in ("y_true", "y_pred") if key in named)]
-        if len(given) == (2 if takes_values else 3):
-            named["sample_weight"] = given.pop()
-        names = ("values",) if takes_values else ("y_true", "y_pred")
-        arrays = [_on_host(x, names[min(i, len(names) - 1)]) for i, x in enumerate(given)]
-        named = {key: _on_host(x, key) for key, x in named.items() if x is not None}
-        inputs = [*arrays, *(x for key, x in named.items() if key != "sample_weight")]
-        shapes = [x.shape for x in leaves(inputs)]
-        if not (shapes and shapes[0]):
-            return cls(arrays, named, 1, shapes, True)
-        return cls(arrays, named, shapes[0][0], shapes)
+    def read(cls, args: Sequence[object], kwargs: Mapping[str, object], traits: Traits) -> Self:
+        inputs, keywords = _by_role(args, kwargs, traits)
+        names = itertools.chain(traits.inputs, itertools.repeat("an argument"))
+        columns = list(map(read_column, inputs, names))
+        weights = keywords.pop("sample_weight", None)
+        named = {
+            key: as_column(x) if key == "groups" else read_column(x, key)
+            for key, x in keywords.items()
+        }
+        found = list(leaves([*columns, *named.values()]))
+        if weights is not None:
+            named["sample_weight"] = read_column(weights, "sample_weight")
+        shapes = list(map(shape_of, found))
+        nbytes, has_objects = sum(map(bytes_in, found)), any(map(is_ragged, found))
+        if shapes and shapes[0]:
+            return cls(columns, named, shapes[0][0], shapes, nbytes, has_objects)
+        return cls(columns, named, 1, shapes, nbytes, has_objects, is_squeezed=True)
 
     @classmethod
     def joined(cls, batches: Sequence[Self]) -> Self:
-        """Batches of one `signature`, end to end."""
-        args = [np.concatenate(x) for x in zip(*(batch.args for batch in batches), strict=True)]
-        kwargs = {
-            k: np.concatenate([batch.kwargs[k] for batch in batches]) for k in batches[0].kwargs
-        }
-        length = sum(batch.length for batch in batches)
-        return cls(args, kwargs, length, [(length, *shape[1:]) for shape in batches[0].shapes])
+        """Batches with the same `signature`, end to end."""
+        first = batches[0]
+        args = list(map(_joined, zip(*(batch.args for batch in batches), strict=True)))
+        kwargs = {key: _joined([batch.kwargs[key] for batch in batches]) for key in first.kwargs}
+        length, nbytes = sum(x.length for x in batches), sum(x.nbytes for x in batches)
+        shapes = [(length, *shape[1:]) for shape in first.shapes]
+        return cls(args, kwargs, length, shapes, nbytes, first.is_ragged)
 
-    def as_one(self) -> Self:
+    def as_one_row(self) -> Self:
         return self._replace(length=1, is_squeezed=True)
 
     def require_aligned(self) -> None:
-        if self.is_squeezed:
-            return
-        weights = [x.shape for x in leaves([self.kwargs.get("sample_weight")])]
+        """Raise unless every column has an entry for each row. One weight may serve all rows."""
+        weights = list(map(shape_of, leaves([self.kwargs.get("sample_weight")])))
         wanted = (self.length,)
         if any(shape[:1] != wanted for shape in self.shapes) or any(
             shape[:1] not in ((), (1,), wanted) for shape in weights
@@ -70,121 +91,136 @@ class RowBatch(NamedTuple):
             raise InputError(
                 "inputs and sample_weight must have one entry per row; "
                 f"received shapes {self.shapes + weights}",
-                "A single value for the batch cannot be split: pass a loss with reduction='none'.",
+                "A single value for the batch cannot be split: pass a loss with reduction='none', "
+                "and repeat a setting for each row.",
             )
 
-    def row_shapes(self) -> Shapes:
+    def row_shapes(self) -> list[Shape]:
         return self.shapes if self.is_squeezed else [shape[1:] for shape in self.shapes]
 
-    def nbytes(self) -> int:
-        return sum(x.nbytes for x in leaves([*self.args, *self.kwargs.values()]))
-
     def signature(self) -> list[object] | None:
-        """What batches must share to be joined, or None for one that cannot be."""
-        arrays = [*self.args, *self.kwargs.values()]
-        if self.is_squeezed or any(
-            type(x) is not ndarray or x.shape[:1] != (self.length,) for x in arrays
-        ):
+        """What batches must have in common to be joined. None if this one cannot be."""
+        if self.is_squeezed:
             return None
-        return [*self.kwargs, *((x.shape[1:], x.dtype) for x in arrays)]
-
-    def mapped(self, change: Callable[[ndarray], ndarray]) -> tuple[list[Any], dict[str, Any]]:
-        """The arguments, with `change` applied to each array that has an entry per row."""
-        args = [_changed(x, self.length, change) for x in self.args]
-        return args, {key: _changed(x, self.length, change) for key, x in self.kwargs.items()}
+        signature: list[object] = list(self.kwargs)
+        for column in (*self.args, *self.kwargs.values()):
+            if type(column) is ndarray and column.shape[:1] == (self.length,):
+                if column.dtype == object:
+                    return None  # A copy would still share its rows with the caller.
+                signature += column.shape[1:], str if column.dtype.kind == "U" else column.dtype
+            elif type(column) is list and set(map(type, column)) == {str}:
+                signature.append(list)
+            else:
+                return None
+        return signature
 
     def copied(self) -> Self:
-        args, kwargs = self.mapped(ndarray.copy)
-        return self._replace(args=args, kwargs=kwargs)
+        """A batch that the caller cannot overwrite. It must have a `signature`."""
+        kwargs = {key: column.copy() for key, column in self.kwargs.items()}
+        return type(self)([column.copy() for column in self.args], kwargs, *self[2:])
 
-    def split(self, codes: ndarray) -> Iterator[tuple[int, list[Any], dict[str, Any]]]:
-        """Each small integer that occurs in `codes`, with the arguments for its rows."""
+    def split(self, codes: ndarray, in_pieces: bool) -> Iterator[tuple[int, Arguments]]:
+        """Each code that occurs, with the arguments for the rows that have it.
+
+        Args:
+            codes: A small integer for each row.
+            in_pieces: Whether a code may come several times, so that no copy is large.
+        """
         counts = np.bincount(codes)
-        present = counts.nonzero()[0]
+        present = counts.nonzero()[0].tolist()
         if len(present) == 1:
-            yield int(present[0]), self.args, self.kwargs
+            yield present[0], (self.args, self.kwargs)
             return
-        order = codes.argsort(kind="stable")
-        args, kwargs = self.mapped(lambda x: x.take(order, 0))
-        ordered = RowBatch(args, kwargs, self.length, self.shapes)
-        ends = counts[present].cumsum().tolist()
-        for code, start, end in zip(present.tolist(), [0, *ends], ends, strict=False):
-            yield code, *ordered.mapped(itemgetter(slice(start, end)))
+        step = max(self.length * _PIECE_BYTES // (self.nbytes + 1), 1) if in_pieces else self.length
+        order, first = codes.argsort(kind="stable"), 0
+        for code, count in zip(present, counts[present].tolist(), strict=True):
+            for start in range(first, first + count, step):
+                yield code, self._at(order[start : min(start + step, first + count)])
+            first += count
 
-    def are_weighted(self) -> ndarray | None:
+    def _at(self, index: ndarray) -> Arguments:
+        args = [select(column, index, self.length) for column in self.args]
+        if not self.kwargs:
+            return args, self.kwargs
+        return args, {key: select(x, index, self.length) for key, x in self.kwargs.items()}
+
+    def has_weight(self) -> ndarray | None:
         """For each row, whether any of its weights is not 0. None without weights."""
         if (weights := self._weights()) is None:
             return None
         return np.broadcast_to((weights != 0).any(tuple(range(1, weights.ndim))), self.length)
 
-    def totals(self, padding_metric: StreamingMetric | None) -> ndarray | None:
-        """The total weight of each row, less what is masked or ignored. None stands for 1 each."""
+    def row_weights(self, padding_metric: StreamingMetric | None) -> ndarray | None:
+        """The total weight of each row, without what is masked or ignored. None means 1 each."""
         weights = self._weights()
         for padding in self._padding(padding_metric):
             weights = np.ones(1) if weights is None else weights
             is_padding = np.asarray(padding.all(tuple(range(weights.ndim, padding.ndim))))
             lengths = zip(is_padding.shape, weights.shape, strict=False)
             if all(mine == theirs or 1 in (mine, theirs) for mine, theirs in lengths):
-                weights = np.where(_leading(is_padding, weights.ndim), 0, weights)
+                weights = np.where(with_ndim(is_padding, weights.ndim), 0, weights)
         if weights is None:
             return None
         return np.broadcast_to(weights.sum(tuple(range(1, weights.ndim))), self.length)
 
     def _weights(self) -> ndarray | None:
-        """With an axis of rows, whose length may be 1."""
+        """The weights as floats, with a first axis for the rows, whose length may be 1."""
         given = self.kwargs.get("sample_weight")
-        if not isinstance(given, ndarray):
+        if given is None or isinstance(given, dict):
             return None
-        if given.dtype.kind in "US":
-            raise InputError(f"sample_weight must hold numbers; received type {given.dtype}")
-        weights: ndarray = np.where(np.ma.getmask(given), 0.0, widened(np.asarray(given)))
+        if is_ragged(given) and len(given) and all(isinstance(row, ndarray) for row in given):
+            # Each list becomes two sums, so that weights which cancel do not look like none.
+            rows = map(_as_weights, given)
+            return np.array([(row[row > 0].sum(), row[~(row > 0)].sum()) for row in rows])
+        weights = _as_weights(given)
         return weights[None] if self.is_squeezed or not weights.ndim else weights
 
     def _padding(self, padding_metric: StreamingMetric | None) -> list[ndarray]:
+        """Masks that are true for the positions that do not count."""
         masks = [np.ma.getmaskarray(x) for x in self.args if isinstance(x, MaskedArray)]
-        if padding_metric is not None and [isinstance(x, ndarray) for x in self.args] == [
-            True,
-            True,
-        ]:
-            y, p = map(np.asarray, self.args)
-            alignment = padding_metric._alignment(spec_of(NUMPY, y, p, None))
-            if (
-                alignment is not None
-                and (is_kept := position_weights(NUMPY, alignment, y, p, None)) is not None
-            ):
-                masks.append(~is_kept)
+        if padding_metric is not None and (is_kept := self._unignored(padding_metric)) is not None:
+            masks.append(~is_kept)
         return [mask[None] for mask in masks] if self.is_squeezed else masks
 
-
-def _on_host(values: Any, argument: str) -> Any:
-    if values is None or isinstance(values, MaskedArray):
-        return values
-    if argument == "groups":
-        return as_column(values)
-    if type(values) is not ndarray and isinstance(values, Mapping):
-        return {key: _on_host(item, argument) for key, item in values.items()}
-    array = as_numpy(values, argument)
-    if (kept := getattr(values, "_keras_mask", None)) is None:
-        return array
-    # A Keras mask is an attribute, which slicing would lose.
-    is_padding = _leading(as_numpy(kept, f"the mask of {argument}") == 0, array.ndim)
-    return MaskedArray(array, np.broadcast_to(is_padding, array.shape))
+    def _unignored(self, metric: StreamingMetric) -> ndarray | None:
+        """Which positions have a label that the metric counts. None if that cannot be told."""
+        if len(self.args) != 2:
+            return None
+        try:
+            y, p = as_numpy(self.args[0], "y_true"), as_numpy(self.args[1], "y_pred")
+        except InputError:
+            return None  # Rows of unequal length need no padding.
+        alignment = metric._alignment(spec_of(NUMPY, y, p, None))
+        return None if alignment is None else position_weights(NUMPY, alignment, y, p, None)
 
 
-def _changed(values: Any, rows: int, change: Callable[[ndarray], ndarray]) -> Any:
-    if isinstance(values, ndarray):
-        return change(values) if values.ndim and len(values) == rows else values
-    return values and {key: _changed(item, rows, change) for key, item in values.items()}
+def _by_role(
+    args: Sequence[object], kwargs: Mapping[str, object], traits: Traits
+) -> tuple[list[object], dict[str, object]]:
+    """The inputs by position, and every other argument by name, however each was passed."""
+    inputs, keywords = list(args), dict(kwargs)
+    count = len(traits.inputs)
+    if count < len(args) <= count + len(traits.extras):
+        inputs = inputs[:count]
+        for name, value in zip(traits.extras, args[count:], strict=False):
+            if name in keywords:
+                raise TypeError(f"update_state() got multiple values for argument {name!r}")
+            keywords[name] = value
+    for name in traits.inputs[len(inputs) :]:
+        if name not in keywords:
+            break
+        inputs.append(keywords.pop(name))
+    return inputs, keywords
 
 
-def _leading(array: ndarray, ndim: int) -> ndarray:
-    """Lined up with the first axes of an array that has `ndim`."""
-    return array.reshape(array.shape + (1,) * (ndim - array.ndim))
+def _joined(columns: Sequence[Column]) -> Column:
+    if isinstance(columns[0], list):
+        return list(itertools.chain.from_iterable(columns))
+    return np.concatenate(columns)
 
 
-def leaves(values: Iterable[Any]) -> Iterator[Any]:
-    for item in values:
-        if type(item) is not ndarray and isinstance(item, Mapping):
-            yield from leaves(item.values())
-        elif item is not None:
-            yield item
+def _as_weights(given: Column) -> ndarray:
+    array = as_numpy(given, "sample_weight")
+    if array.dtype.kind == "U":
+        raise InputError(f"sample_weight must hold numbers; received type {array.dtype}")
+    return np.where(np.ma.getmask(given), 0.0, widened(array))

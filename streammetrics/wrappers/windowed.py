@@ -1,43 +1,57 @@
 """`Windowed`: a result over the most recent batches."""
 
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+import math
+from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import attrs
 
+from streammetrics._backends import Shape
 from streammetrics._base.stateful import Stateful
 from streammetrics._config.fields import configured, option
 from streammetrics._config.options import integer_from
-from streammetrics._engine.completeness import require_whole
-from streammetrics._state.transaction import on_rollback
+from streammetrics._state.transaction import atomically, on_rollback
 from streammetrics._state.variable import require_within_limit
-from streammetrics.wrappers.memory import fixed_bytes, held_bytes
-from streammetrics.wrappers.parts import Contents, Parts, change
-from streammetrics.wrappers.rows import leaves
+from streammetrics.wrappers.columns import leaves
+from streammetrics.wrappers.memory import GROWTH_PER_INPUT_BYTE, fixed_bytes, held_bytes
+from streammetrics.wrappers.parts import Contents, Parts
+from streammetrics.wrappers.results import Result
+from streammetrics.wrappers.traits import Traits
 from streammetrics.wrappers.wrapper import TEMPLATE, Wrapper
 
 _BRANCHING = 4
-# A curve's rows take several times the room once `result()` has sorted them into buckets.
+# A curve's rows take several times the memory once `result()` has sorted them into buckets.
 _GROWTH_WHEN_READ = 8
 
 
+class _Run(NamedTuple):
+    """The merge of some consecutive batches, kept for later results."""
+
+    merged: Stateful
+    last_part: Stateful
+    """After a rollback another batch takes this one's place, which shows that the run is stale."""
+
+
 @attrs.define(eq=False)
-class _Numbered(Contents):
-    """A batch's key is its place in the stream. Its part never changes."""
-
+class _WindowContents(Contents):
     seen: int = 0
-    runs: dict[range, tuple[Stateful, Stateful]] = attrs.Factory(dict)
-    """For runs of batches that the latest result used: the last one's part, and their merge."""
+    """The number of batches so far."""
+    runs: dict[range, _Run] = attrs.Factory(dict)
+    """The runs that the latest result used, by the places of their batches."""
+    part_bytes: int = 0
+    """The size of the latest part that was measured."""
 
 
-class _Window(Parts[_Numbered]):
-    empty = _Numbered
+class _Window(Parts[_WindowContents]):
+    """A part for each batch, which never changes. Its key is the batch's place in the stream."""
+
+    empty = _WindowContents
     advice = "Use fewer batches."
 
-    def __init__(self, template: Stateful, length: int) -> None:
-        super().__init__("window", template)
+    def __init__(self, template: Stateful, traits: Traits, length: int) -> None:
+        super().__init__("window", template, traits)
         self.length = length
 
     def _places(self) -> range:
@@ -47,31 +61,55 @@ class _Window(Parts[_Numbered]):
         return [self.contents.by_key[place] for place in reversed(self._places())]
 
     def example(self) -> Stateful | None:
-        return self.contents.by_key.get(self.contents.seen - 1, self.contents.adopted)
+        contents = self.contents
+        return contents.by_key.get(contents.seen - 1, contents.adopted)
 
     def parts(self) -> Iterator[Stateful]:
         yield from super().parts()
-        yield from (merged for _, merged in self.contents.runs.values())
+        yield from (run.merged for run in self.contents.runs.values())
 
-    def append(self, part: Stateful) -> None:
+    def append(self, args: Sequence[object], kwargs: dict[str, object]) -> None:
+        """Make a part of a batch, and drop the oldest one if the window is full."""
+        self.feed(part := self.blank(), args, kwargs)
+        if not part._has_data():
+            return
         contents = self.opened()
-        self.insert(contents.seen, part)
-        if (oldest := contents.seen - self.length) in contents.by_key:
-            on_rollback(partial(contents.by_key.update, {oldest: contents.by_key[oldest]}))
-            del contents.by_key[oldest]
-        change(contents, "seen", contents.seen + 1)
-        self.require_within_limit(_GROWTH_WHEN_READ * held_bytes([part]))
+        shapes = list(map(_shape, leaves([*args, *kwargs.values()])))
+        row_shapes = [shape[1:] for shape in shapes]
+        has_new_shapes = row_shapes != contents.row_shapes
+        if has_new_shapes:
+            # Refuse a batch that cannot be merged now, and not in every result() to come.
+            if (previous := self.example()) is not None:
+                self.merged([previous, part])
+            contents.change(row_shapes=row_shapes)
+        place, oldest = contents.seen, contents.seen - self.length
+        on_rollback(partial(self._undo_append, contents, place, contents.by_key.get(oldest)))
+        contents.by_key[place] = part
+        contents.by_key.pop(oldest, None)
+        contents.seen = place + 1
+        # Measuring a part takes long, and that of a formula grows only with the number of inputs.
+        if has_new_shapes or not self.traits.is_formula:
+            contents.part_bytes = held_bytes([part])
+        growth = GROWTH_PER_INPUT_BYTE * 8 * sum(map(math.prod, shapes))
+        self.require_within_limit(_GROWTH_WHEN_READ * contents.part_bytes + growth)
 
-    def in_order(self) -> list[Stateful]:
-        """A few merged runs, most of which the previous call has made."""
+    def _undo_append(self, contents: _WindowContents, place: int, dropped: Stateful | None) -> None:
+        contents.seen = place
+        contents.by_key.pop(place, None)
+        if dropped is not None:
+            contents.by_key[place - self.length] = dropped
+
+    def with_data(self) -> list[Stateful]:
+        """A few merged runs of batches, most of which the previous call has already made."""
         contents, runs = self.contents, {}
-        for run in _aligned_runs(self._places()):
-            last, known = contents.by_key[run[-1]], contents.runs.get(run)
-            if known is None or known[0] is not last:  # It differs after a rollback.
-                known = last, self.merged(contents.by_key[i] for i in run) if run[1:] else last
-            runs[run] = known
+        for places in _aligned_runs(self._places()):
+            last, run = contents.by_key[places[-1]], contents.runs.get(places)
+            if run is None or run.last_part is not last:
+                parts = [contents.by_key[place] for place in places]
+                run = _Run(self.merged(parts) if len(parts) > 1 else last, last)
+            runs[places] = run
         contents.runs = runs
-        return [merged for _, merged in runs.values()]
+        return [run.merged for run in runs.values()]
 
     def merge(self, others: Sequence[Self]) -> None:
         windows = [window._newest_first() for window in (self, *others)]
@@ -80,9 +118,9 @@ class _Window(Parts[_Numbered]):
             for step in itertools.zip_longest(*windows)
         ]
         if steps:
-            self.set(_Numbered(dict(enumerate(reversed(steps))), seen=len(steps)))
+            self.set(_WindowContents(dict(enumerate(reversed(steps))), seen=len(steps)))
 
-    def dump(self) -> Any:
+    def dump(self) -> dict[str, object]:
         return {"parts": self.dump_parts(self._places()), "seen": self.contents.seen}
 
     def load(self, dumped: Any) -> None:
@@ -95,7 +133,10 @@ class _Window(Parts[_Numbered]):
 
 
 def _aligned_runs(places: range) -> Iterator[range]:
-    """The fewest runs that each begin at a multiple of their length, a power of the branching."""
+    """Cut a range into runs whose length is a power of 4, and which start at a multiple of it.
+
+    Such a run stays the same while the window moves on, so its merge can be used again.
+    """
     start = places.start
     while start < places.stop:
         length = 1
@@ -109,11 +150,23 @@ def _aligned_runs(places: range) -> Iterator[range]:
 class Windowed(Wrapper):
     """A metric or collection over exactly the last `batches` batches.
 
-    Merging treats the shards as workers in step: it joins their newest batches, and so on back.
+    It keeps a copy of the metric for each batch, and merges them for a result. When windows are
+    merged or synchronized, the newest batches of all workers are joined, then the ones before
+    those, and so on.
 
-    >>> recent = Windowed("mae", batches=2)
-    >>> [recent([0], [error]) for error in (9, 1, 3)]
-    [9.0, 5.0, 2.0]
+    Args:
+        metric: A metric, a collection, or anything that a collection takes as a member. It is
+            cloned, and stays unchanged.
+        batches: How many batches the window holds.
+        name: The name in results and errors. By default, that of `metric`.
+
+    Returns:
+        The result that `metric` would give if it had seen only those batches.
+
+    Example:
+        >>> recent = Windowed("mae", batches=2)
+        >>> [recent([0], [error]) for error in (9, 1, 3)]
+        [9.0, 5.0, 2.0]
     """
 
     metric: Any = option(TEMPLATE)
@@ -122,36 +175,27 @@ class Windowed(Wrapper):
 
     def _declare(self) -> None:
         require_within_limit(self.batches * fixed_bytes(self.metric), f"{self.batches} batches")
-        self._parts: _Window = self._track(_Window(self.metric, self.batches))
+        self._parts: _Window = self._track(_Window(self.metric, self._traits, self.batches))
 
     def update_state(self, *args: Any, **kwargs: Any) -> None:
-        """The wrapped metric's arguments. A batch in which nothing counts takes no place."""
-        self._apply(partial(self._update, args, kwargs))
+        """Take in one batch. One that is refused, or in which nothing counts, changes nothing.
 
-    def _update(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
-        window = self._parts
-        newest = window.blank()
-        newest.update_state(*args, **kwargs)
-        require_whole(newest)
-        if not newest._has_data():
-            return
-        row_shapes = [_shape(x)[1:] for x in leaves([*args, *kwargs.values()])]
-        if row_shapes != window.contents.row_shapes:
-            # Refuse a batch that cannot be merged now, not in every result() to come.
-            if (previous := window.example()) is not None:
-                window.merged([previous, newest])
-            change(window.opened(), "row_shapes", row_shapes)
-        window.append(newest)
+        Args:
+            *args: The wrapped metric's arguments.
+            **kwargs: Its keyword arguments.
+        """
+        atomically(partial(self._parts.append, args, kwargs))
 
-    def result(self) -> Any:
-        return self.merged().result()
+    def result(self) -> Result:
+        """Return the wrapped metric's result on the batches in the window."""
+        return self._parts.merged(self._parts.with_data()).result()
 
     def _spans_batch(self) -> bool:
         return True
 
 
-def _shape(values: object) -> tuple[int, ...]:
-    """Of a list, only the first item is looked into."""
+def _shape(values: object) -> Shape:
+    """The shape of an array, or of nested lists judging by their first items."""
     if isinstance(values, list | tuple):
         return (len(values), *(_shape(values[0]) if values else ()))
     return tuple(getattr(values, "shape", ()))
