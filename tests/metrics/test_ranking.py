@@ -329,3 +329,63 @@ def test_a_block_that_is_scored_in_pieces(cls, rng):
     y, p = rng.integers(-1, 3, size=(700, 200)), rng.random((700, 200))
     expected = case_of(cls, "lists").expected(y, p, sample_weight=weights_for(700))
     assert_right(cls()(y, p, weights_for(700)), expected)
+
+
+def as_tensors(rows):
+    return [pytest.importorskip("torch").tensor(row) for row in rows]
+
+
+class TestUnequalLists:
+    @pytest.fixture
+    def lists(self, rng):
+        """Padded labels and scores, and a function that cuts the padding off again."""
+        lengths = np.append(rng.integers(1, 7, 46), [0, 6])
+        y, p = data("lists", 48, width=6)
+        y = np.where(np.arange(6) < lengths[:, None], y, -1)
+        return y, p - 9, lambda x: [row[:n] for row, n in zip(x, lengths, strict=True)]
+
+    @pytest.mark.parametrize(
+        "form", [lambda rows: [x.tolist() for x in rows], list, as_tensors], ids=["lists", "arrays", "tensors"]
+    )
+    def test_alone_and_in_a_collection(self, lists, form):
+        (y, p, cut), weights = lists, weights_for(48)
+        batch, expected = (form(cut(y)), form(cut(p)), weights), all_expected(3, y, p, weights)
+        assert_right(all_metrics(3)(*batch), expected)
+        assert_right({cls.__name__: cls(3)(*batch) for cls in RANKING}, expected)
+
+    def test_after_compile(self, lists):
+        y, p, cut = lists
+        assert_right(compiled(all_metrics(3), cut(y), cut(p)), all_expected(3, y, p))
+
+    @pytest.mark.parametrize("dtype", [bool, np.uint8])
+    def test_with_labels_that_have_no_sign(self, lists, dtype):
+        y, p, cut = lists
+        found = all_metrics(3)(cut((y > 0).astype(dtype)), cut(p))
+        assert_right(found, all_expected(3, y.clip(-1, 1), p))
+
+    def test_with_a_weight_for_each_item(self):
+        found = sm.NDCG(2)([[1, 0, 1], [1]], [[3, 2, 1], [1]], [[1, 1, 9], [2]])
+        assert_close(found, (5 / (9 + 1 / math.log2(3)) + 2) / 7)
+
+    def test_with_the_position_of_the_relevant_item(self):
+        assert sm.MeanReciprocalRank()([0, 0], [[-3, -1, -5], [-2]]) == 0.75
+
+    def test_whose_labels_and_scores_differ_in_length_are_refused(self):
+        metric = sm.NDCG()
+        with pytest.raises(ValueError, match="^NDCG "):
+            metric.update_state([[1, 0], [1]], [[0.1], [0.2, 0.3]])
+        assert metric.state_dict() == sm.NDCG().state_dict()
+
+
+@pytest.mark.parametrize("has_ids", [False, True])
+@pytest.mark.parametrize("k", [10, 30])
+def test_one_compiled_loop_serves_lists_of_many_lengths(k, has_ids, rng):
+    kernel = pytest.importorskip("streammetrics._backends.loops.kernel")
+    collection, counts = all_metrics(k).compile(), set()
+    for length in 18, 21, 25:
+        y = rng.integers(length, size=4) if has_ids else rng.integers(3, size=(4, length))
+        p = rng.random((4, length))
+        collection.reset_state()
+        assert_right(collection(y, p), all_expected(k, y, p))
+        counts.add(len(kernel._kernels))
+    assert len(counts) == 1
