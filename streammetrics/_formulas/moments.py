@@ -85,10 +85,21 @@ class Moments(NamedTuple):
         return found
 
     @staticmethod
+    @np.errstate(all="ignore")
     def joined(parts: Sequence["Moments"]) -> "Moments":
-        """About the centre of the heaviest, on the host."""
+        """On the host. The centre is that of the heaviest part, unless it is far from the mean."""
         stacked = Moments.stacked(parts)
         centres = stacked[1:3, abs(stacked[0]).argmax(0), np.arange(stacked.shape[2])]
         stacked[3:] += Moments(*stacked).shift(*(stacked[1:3] - centres[:, None]))[3:]
         sums = stacked.sum(1)
+        # Where older samples weigh less and less, the mean drifts away from the first centre, and
+        # the variance would become a small difference of large sums. Only weights that cancel give
+        # a share above 1, and their mean may lie far from the data, so the centre then stays.
+        offsets = sums[3:5] / sums[0]
+        share_of_offset = offsets * sums[3:5] / sums[5:7]
+        is_far = (share_of_offset > 0.99) & (share_of_offset < 1.01)
+        if is_far.any():
+            means = np.where(is_far, centres + offsets, centres)
+            sums[3:] += Moments(*sums).shift(*(centres - means))[3:]
+            centres = means
         return Moments(sums[0], *centres, *sums[3:])
