@@ -104,6 +104,8 @@ def stands_for_one_class(case):
 
 
 ONE_CLASS = list(filter(stands_for_one_class, EVERYTHING))
+# The channels of a segmentation mask may overlap, or all be 0.
+ONLY_ONE_CLASS = [case for case in ONE_CLASS if case.cls is not sm.DiceScore]
 
 
 class TestAWrongAxis:
@@ -135,11 +137,14 @@ class TestALabelRowOfOneClass:
         with pytest.raises(ValueError, match="y_true"):
             sm.MetricCollection(["accuracy"])([[0, 0], [0, 1]], [[0.1, 0.2], [0.1, 0.9]])
 
-    @each(ONE_CLASS, compiled=TYPICAL)
+    @each(ONLY_ONE_CLASS, compiled=TYPICAL)
     def test_must_not_hold_several_ones(self, case):
         self.assert_refused_unless_its_weight_is_zero(case, [1, 0, 1, 0])
 
-    @each([case for case in ONE_CLASS if "Crossentropy" not in case.cls.__name__], compiled=TYPICAL)
+    @each(
+        [case for case in ONLY_ONE_CLASS if "Crossentropy" not in case.cls.__name__],
+        compiled=TYPICAL,
+    )
     def test_must_have_a_positive_entry_where_its_maximum_is_taken(self, case):
         self.assert_refused_unless_its_weight_is_zero(case, 0)
 

@@ -77,6 +77,105 @@ class TestPerImage:
         assert metric(np.ones((1, 2, 3)), np.zeros((1, 2, 3))) == 0.5
 
 
+class TestChannels:
+    @pytest.fixture
+    def masks(self, rng):
+        """Overlapping masks of three classes and their sigmoid scores, with channels first."""
+        return rng.random((20, 3, 2, 4)) < 0.3, rng.random((20, 3, 2, 4))
+
+    @staticmethod
+    def pixels(x):
+        return np.moveaxis(x, -3, -1).reshape(-1, 3)
+
+    @pytest.mark.parametrize("dtype", [bool, np.uint8, np.float32])
+    def test_sigmoid_channels_are_each_cut_at_the_threshold(self, masks, dtype):
+        (y, p), weights = masks, weights_for(160)
+        rows = self.pixels(y), self.pixels(p) > 0.4
+        expected = f1_score(*rows, average=None, sample_weight=weights)
+        for scores, options in (
+            (p, {"num_classes": 3}),
+            (p > 0.4, {"num_classes": 3}),
+            (np.log(p / (1 - p)), {"multi_label": True, "from_logits": True}),
+        ):
+            metric = sm.DiceScore(axis=1, threshold=0.4, **options)
+            found = streamed(metric, y.astype(dtype), scores, weights.reshape(20, 2, 4))
+            assert_close(found, expected.mean())
+            assert_close(metric.per_class(), expected)
+
+    @pytest.mark.parametrize("is_compiled", [False, True])
+    def test_per_image(self, masks, is_compiled):
+        (y, p), weights = masks, weights_for(20)
+        scores = [
+            f1_score(self.pixels(a), self.pixels(b) > 0.5, average="macro", zero_division=np.nan)
+            for a, b in zip(y, p, strict=True)
+        ]
+        metric = sm.DiceScore(3, True, axis=1)
+        if is_compiled:
+            pytest.importorskip("numba")
+            metric.compile()
+        assert_close(streamed(metric, y, p, weights), np.average(scores, weights=weights))
+
+    @pytest.mark.parametrize("per_image", [False, True])
+    def test_scores_that_sum_to_one_predict_their_best_class(self, per_image):
+        y, p = [[[1, 0, 0], [0, 1, 0]]], [[[0.4, 0.3, 0.3], [0.1, 0.8, 0.1]]]
+        assert sm.DiceScore(3, per_image)(y, p) == 1
+        assert sm.DiceScore(3, per_image, multi_label=True)(y, p) == 0.5
+        assert sm.DiceScore(3, per_image, multi_label=False)(y, np.multiply(p, 9)) == 1
+
+    @pytest.mark.parametrize("per_image", [False, True])
+    def test_multi_label_leaves_single_entries_out(self, per_image):
+        y, p = [[[1, 255], [1, 1]]], [[[0.9, 0.9], [0.1, 0.9]]]
+        metric = fed(sm.DiceScore(2, per_image, multi_label=True, ignore_class=255), y, p)
+        assert_close(metric.per_class(), [2 / 3, 1])
+
+    def test_logits_must_say_which_activation_follows(self, masks):
+        y, p = masks
+        with pytest.raises(ValueError, match="from_logits=True"):
+            sm.DiceScore(3, axis=1)(y, p - 0.5)
+        with pytest.raises(ValueError, match="multi_label=True"):
+            sm.DiceScore(3, axis=1, from_logits=True)(y, p - 0.5)
+
+    @pytest.mark.parametrize("row", [[1, 1], [0, 0]])
+    def test_masks_that_must_be_one_hot(self, row):
+        with pytest.raises(ValueError, match=r"y_true.*multi_label=True"):
+            sm.DiceScore(2, multi_label=False)([row], [[0.9, 0.1]])
+
+    def test_multi_label_refuses_class_ids(self):
+        with pytest.raises(ValueError, match="a channel for each class"):
+            sm.DiceScore(multi_label=True)([0, 1], [[0.9, 0.1], [0.2, 0.8]])
+
+
+@pytest.mark.parametrize("per_image", [False, True])
+class TestChoiceOfClasses:
+    @pytest.mark.parametrize(
+        ("zero_division", "expected"), [(np.nan, 1 / 3), (0, 2 / 9), (1, 5 / 9)]
+    )
+    def test_zero_division_scores_an_absent_class(self, per_image, zero_division, expected):
+        metric = sm.DiceScore(3, per_image, zero_division=zero_division, ignore_class=255)
+        assert metric.result() == 0
+        assert_close(metric([[0, 1], [255, 255]], [[0, 0], [2, 2]]), expected)
+        assert_close(metric.per_class(), [2 / 3, 0, zero_division])
+
+    def test_zero_division_scores_an_empty_mask(self, per_image):
+        assert sm.DiceScore(None, per_image, zero_division=1)([[0, 0]], [[0.1, 0.2]]) == 1
+
+    def test_targets_keep_their_false_positives(self, per_image):
+        metric = sm.DiceScore(2, per_image, target_class_ids=[1])
+        assert_close(metric([[0, 0, 0, 1]], [[1, 1, 1, 1]]), 0.4)
+        assert_close(metric.per_class(), [0, 0.4])
+
+    def test_targets_must_be_classes(self, per_image):
+        metric = sm.DiceScore(None, per_image, target_class_ids=[2])
+        with pytest.raises(ValueError, match="below the number of classes, 2"):
+            metric([[0]], [[[0.9, 0.1]]])
+        with pytest.raises(ValueError, match=r"binary mask.*num_classes"):
+            metric([[0, 1]], [[0.9, 0.1]])
+
+    def test_sparse_y_pred_reads_ids_that_look_like_rows(self, per_image):
+        metric = sm.DiceScore(3, per_image, sparse_y_pred=True)
+        assert_close(metric([[0, 1, 0]], [[0, 0, 1]]), (0.5 + 0) / 2)
+
+
 @pytest.mark.parametrize("per_image", [False, True])
 @pytest.mark.parametrize(
     ("num_classes", "y", "p", "message"),
