@@ -12,7 +12,7 @@ from streammetrics._formulas.formula import (
 )
 from streammetrics._inputs.errors import InputError, twins
 from streammetrics._inputs.layout import Layout
-from streammetrics._inputs.rules import NOISY_LABELS, NOT_NEGATIVE, ONE_CLASS, PROBABILITIES_OR_NAN
+from streammetrics._inputs.rules import NOISY_LABELS, ONE_CLASS, PROBABILITIES_OR_NAN
 from streammetrics._inputs.spec import BatchSpec
 
 PerColumn = float | tuple[float, ...]
@@ -210,7 +210,7 @@ def categorical_generalized_cross_entropy(
     return -xp.expm1(q * xp.log(xp.clip(xp.pick(p, ids), _TINY))) / q
 
 
-@formula("vectors", scores=NOT_NEGATIVE, types="float64", advice=_SOFTMAX_FIRST)
+@formula("vectors", scores=PROBABILITIES_OR_NAN, types="float64", advice=_SOFTMAX_FIRST)
 def kl_divergence(xp: Backend, y: Array, p: Array) -> Array:
     y = xp.clip(y, EPSILON, 1.0)
     return xp.row_dot(y, xp.log(y / xp.clip(p, EPSILON, 1.0)))

@@ -48,9 +48,3 @@ def log_cosh(xp: Backend, y: Array, p: Array) -> Array:
 @formula("elements", types="float64")
 def poisson(xp: Backend, y: Array, p: Array) -> Array:
     return p - y * xp.log(p + EPSILON)
-
-
-@formula("elements")
-def pinball(xp: Backend, y: Array, p: Array, quantile: float = 0.5) -> Array:
-    error = y - p
-    return xp.maximum((quantile - 1) * error, quantile * error)

@@ -1,13 +1,14 @@
 """From whatever a user holds to arrays of one library."""
 
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import ndarray
 
 from streammetrics._backends import NUMPY, Array, Backend, Unreadable, backend_of, unwrapped
+from streammetrics._backends.keras_tensors import keras_mask
 from streammetrics._backends.numpy_types import PLAIN_TYPES, plain, widened
 from streammetrics._inputs.errors import InputError
 
@@ -76,7 +77,18 @@ def _from_container(values: Any) -> ndarray:
         raise Unreadable("a sparse matrix", "Pass its toarray().")
     if isinstance(values, list | tuple) and values and backend_of(unwrapped(values[0])):
         values = [widened(as_numpy(item, "each item")) for item in values]
-    return np.asarray(values)
+    array = np.asarray(values)
+    # NumPy takes a generator, a set or a data loader for one object, and does not look inside.
+    if array.dtype == object and array.shape == () and _is_lazy(values):
+        raise Unreadable(
+            f"a {type(values).__name__}",
+            "If it yields batches, pass them one at a time. If it yields samples, pass a list.",
+        )
+    return array
+
+
+def _is_lazy(values: object) -> bool:
+    return isinstance(values, Iterable) and not hasattr(values, "shape")
 
 
 def _from_objects(array: ndarray) -> ndarray:
@@ -103,7 +115,7 @@ def _from_objects(array: ndarray) -> ndarray:
 
 def mask_of(values: Any) -> tuple[Any, type[Masked]] | None:
     """Which values count, and what kind of mask says so; None if there is no mask."""
-    if (padding := getattr(values, "_keras_mask", None)) is not None:
+    if (padding := keras_mask(values)) is not None:
         return padding, Padded
     # Naming np.ma in an isinstance test would import it for everyone.
     if isinstance(values, ndarray) and hasattr(values, "mask"):

@@ -4,16 +4,14 @@ import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-import numpy as np
 from numpy import ndarray
 
-from streammetrics._backends import Array, Backend, Shape
+from streammetrics._backends import NUMPY, Array, Backend, Shape
 from streammetrics._backends.base import both, lined_up
-from streammetrics._inputs.convert import MISSING_NAME, Masked, unmasked
+from streammetrics._inputs.convert import Masked, unmasked
 from streammetrics._inputs.errors import InputError
 from streammetrics._inputs.spec import ArraySpec, BatchSpec, length_of, spare_axis, without
-
-_UNKNOWN_NAME = -(1 << 30)
+from streammetrics._inputs.text import compared, ids_of
 
 
 class View(NamedTuple):
@@ -61,10 +59,12 @@ class Layout(NamedTuple):
         """Check the shapes and types, and work out the views that line the batch up."""
         self._require_numbers(spec)
         y, p = spec.y.shape, spec.p.shape
-        if self.whole_items:
-            y_view, p_view, shape = self._item_views(y, p)
-        else:
-            y_view, p_view, shape = self._views(y, p)
+        try:
+            y_view, p_view, shape = (self._item_views if self.whole_items else self._views)(y, p)
+        except InputError as error:
+            if self._suggests_swap(spec):
+                raise InputError(error.problem, "swapped") from None
+            raise
         positions = shape[:-1] if self.pred_rows else shape
         weighted = shape if self.by_entry else positions
         weights = spec.weights
@@ -80,6 +80,16 @@ class Layout(NamedTuple):
                 for form in spec[:2]
             ),
         )
+
+    def _suggests_swap(self, spec: BatchSpec) -> bool:
+        """Whether y_true looks like the rows of scores that are wanted, and y_pred like ids."""
+        y, p = spec.y.shape, spec.p.shape
+        if not (self.pred_rows and spec.y.is_float) or spec.p.is_float:
+            return False
+        if len(y) < 2 or length_of(y, self.axis) < 2:
+            return False
+        ids = without(y, self.axis)
+        return p == ids or spare_axis(p, ids, self.axis) is not None
 
     def _require_numbers(self, spec: BatchSpec) -> None:
         y, p, weights = spec
@@ -292,24 +302,22 @@ class Alignment(NamedTuple):
                 elif has_rows != layout.by_entry:
                     mask = ~xp.any(~mask, -1) if has_rows else mask[..., None]
                 is_kept = both(is_kept, mask)
-        y, p = self._as_numbers(xp, unmasked(y), unmasked(p))
-        y, p = self.y_view.of(xp, y), self.p_view.of(xp, p)
+        y, p = self._viewed_as_numbers(xp, unmasked(y), unmasked(p))
         if is_kept is not None:
             weights = is_kept if weights is None else product(xp, weights, is_kept)
         return Arranged(y, p, weights, is_real)
 
-    def _as_numbers(self, xp: Backend, y: Array, p: Array) -> tuple[Array, Array]:
-        is_text = [isinstance(x, ndarray) and x.dtype.kind == "U" for x in (y, p)]
-        if not any(is_text):
-            return y, p
-        if not self.layout.names:
-            return _compared(y, p)
-        like = y if is_text[1] else p
-        y, p = (
-            xp.constant(_ids_of(x, self.layout.names), like) if text else x
-            for x, text in zip((y, p), is_text, strict=True)
-        )
-        return y, p
+    def _viewed_as_numbers(self, xp: Backend, y: Array, p: Array) -> tuple[Array, Array]:
+        layout, y_view, p_view = self.layout, self.y_view, self.p_view
+        y_is_text = isinstance(y, ndarray) and y.dtype.kind == "U"
+        p_is_text = isinstance(p, ndarray) and p.dtype.kind == "U"
+        if y_is_text and not layout.names:
+            return compared(y_view.of(NUMPY, y), p_view.of(NUMPY, p))
+        if y_is_text:
+            y = xp.constant(ids_of(y, layout.names, layout.ignored), p)
+        if p_is_text:
+            p = xp.constant(ids_of(p, layout.names, layout.ignored), y)
+        return y_view.of(xp, y), p_view.of(xp, p)
 
     def is_plain(self, spec: BatchSpec) -> bool:
         """Whether arranging would leave the same rows of the same numbers, in the same order."""
@@ -338,18 +346,3 @@ def product(xp: Backend, a: Array | None, b: Array | None) -> Array:
     a, b = (x if xp.is_bool(x) else xp.widened(x) for x in (a, b))
     dtype = a.dtype if xp.is_float(a) and not xp.is_float(b) else xp.widest(a)
     return xp.cast(a, dtype) * xp.cast(b, dtype)
-
-
-def _ids_of(text: ndarray, names: tuple[str, ...]) -> ndarray:
-    """An unknown name gets an id that no rule allows, since at weight 0 it is no error."""
-    order = np.argsort(names)
-    ascending = np.array(names)[order]
-    places = ascending.searchsorted(text).clip(max=len(names) - 1)
-    return np.asarray(np.where(ascending[places] == text, order[places], _UNKNOWN_NAME))
-
-
-def _compared(y: ndarray, p: ndarray) -> tuple[ndarray, ndarray]:
-    """Numbers that are equal where the texts are, and NaN where one is missing."""
-    codes = np.unique(np.append(y, p), return_inverse=True)[1].astype(float)
-    codes[np.append(y, p) == MISSING_NAME] = np.nan
-    return codes[: y.size].reshape(y.shape), codes[y.size :].reshape(p.shape)

@@ -129,7 +129,6 @@ SOFT_LABELS = Rule("y_true", "lie in [0, 1]", "labels", _UNIT_OR_NAN)
 NOISY_LABELS = Rule("y_true", "lie within 0.5 of [0, 1]", "labels", Bounds(-0.5, 1.5, False, True))
 PROBABILITIES = Rule("y_pred", "lie in [0, 1]", "logits", _UNIT)
 PROBABILITIES_OR_NAN = Rule("y_pred", "lie in [0, 1]", "logits", _UNIT_OR_NAN)
-NOT_NEGATIVE = Rule("y_pred", "not be negative", "logits", Bounds(-ROUNDING, allows_nan=True))
 EXACT_INTEGERS = Rule(
     "y_pred",
     "hold integers within 2^53, which float64 can tell apart",

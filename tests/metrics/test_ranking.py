@@ -345,7 +345,9 @@ class TestUnequalLists:
         return y, p - 9, lambda x: [row[:n] for row, n in zip(x, lengths, strict=True)]
 
     @pytest.mark.parametrize(
-        "form", [lambda rows: [x.tolist() for x in rows], list, as_tensors], ids=["lists", "arrays", "tensors"]
+        "form",
+        [lambda rows: [x.tolist() for x in rows], list, as_tensors],
+        ids=["lists", "arrays", "tensors"],
     )
     def test_alone_and_in_a_collection(self, lists, form):
         (y, p, cut), weights = lists, weights_for(48)
@@ -372,7 +374,7 @@ class TestUnequalLists:
 
     def test_whose_labels_and_scores_differ_in_length_are_refused(self):
         metric = sm.NDCG()
-        with pytest.raises(ValueError, match="^NDCG "):
+        with pytest.raises(ValueError, match=r"^NDCG "):
             metric.update_state([[1, 0], [1]], [[0.1], [0.2, 0.3]])
         assert metric.state_dict() == sm.NDCG().state_dict()
 
