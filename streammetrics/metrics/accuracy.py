@@ -28,10 +28,18 @@ class _Accuracy(MeanOfFormula):
 
 @configured
 class Accuracy(_Accuracy):
-    """How often predicted labels, not scores, equal the true ones. Labels may be strings.
+    """How often the predicted labels equal the true ones.
 
-    >>> Accuracy()(["cat", "dog"], ["cat", "cat"])
-    0.5
+    It is the mean of `y_true == y_pred`. Both arguments hold labels, as numbers or as strings, in
+    the same shape. For scores, use `BinaryAccuracy` or `SparseCategoricalAccuracy`; fractional
+    predictions beside whole labels are an error.
+
+    Returns:
+        The weighted share of right labels, as a float from 0 to 1.
+
+    Example:
+        >>> Accuracy()(["cat", "dog"], ["cat", "cat"])
+        0.5
     """
 
     formula = accuracy.accuracy
@@ -44,10 +52,22 @@ class Accuracy(_Accuracy):
 
 @configured
 class BinaryAccuracy(_Accuracy):
-    """How often `y_pred > threshold` agrees with labels of 0 and 1.
+    """How often yes-or-no predictions are right.
 
-    >>> BinaryAccuracy()([0, 1, 1, 0], [0.3, 0.7, 0.6, 0.9])
-    0.75
+    It is the mean of `(y_pred > threshold) == y_true`. The labels are 0 and 1, and `y_pred` has a
+    score for each of them. In multi-label data each label counts on its own; `SubsetAccuracy`
+    scores whole rows.
+
+    Args:
+        threshold: The probability above which a 1 is predicted. A threshold of at most 0 or at
+            least 1 is compared with the raw scores, which may then be any numbers.
+
+    Returns:
+        The weighted share of right predictions, as a float from 0 to 1.
+
+    Example:
+        >>> BinaryAccuracy()([0, 1, 1, 0], [0.3, 0.7, 0.6, 0.9])
+        0.75
     """
 
     formula = accuracy.binary_accuracy
@@ -62,10 +82,18 @@ class BinaryAccuracy(_Accuracy):
 
 @configured
 class CategoricalAccuracy(_Accuracy):
-    """How often a row's highest score is at its highest label.
+    """How often the class with the highest score is the true one, for one-hot labels.
 
-    >>> CategoricalAccuracy()([[0, 1], [1, 0]], [[0.2, 0.8], [0.4, 0.6]])
-    0.5
+    It is the mean of `argmax(y_pred) == argmax(y_true)`. Both arguments have the shape
+    `(..., classes)`, and the scores may be probabilities or logits. Among equal scores, the lowest
+    class id comes first. A label row with several 1s, or without a positive entry, is an error.
+
+    Returns:
+        The weighted share of right samples, as a float from 0 to 1.
+
+    Example:
+        >>> CategoricalAccuracy()([[0, 1], [1, 0]], [[0.2, 0.8], [0.4, 0.6]])
+        0.5
     """
 
     formula = accuracy.categorical_accuracy
@@ -77,10 +105,18 @@ class CategoricalAccuracy(_Accuracy):
 
 @configured
 class SparseCategoricalAccuracy(_Accuracy):
-    """How often a row's highest score is at its class id.
+    """How often the class with the highest score is the true one, for labels that are class ids.
 
-    >>> SparseCategoricalAccuracy()([1, 0], [[0.2, 0.8], [0.4, 0.6]])
-    0.5
+    It is the mean of `argmax(y_pred) == y_true`. `y_pred` has the shape `(..., classes)` and holds
+    probabilities or logits, and `y_true` has the shape `(...)`. Each position of a sequence or an
+    image is a sample. Among equal scores, the lowest class id comes first.
+
+    Returns:
+        The weighted share of right samples, as a float from 0 to 1.
+
+    Example:
+        >>> SparseCategoricalAccuracy()([1, 0], [[0.2, 0.8], [0.4, 0.6]])
+        0.5
     """
 
     formula = accuracy.sparse_categorical_accuracy
@@ -108,10 +144,22 @@ class _TopK(_Accuracy):
 
 @configured
 class TopKCategoricalAccuracy(_TopK):
-    """How often the one-hot label is among the `k` highest scores.
+    """How often the true class is among the `k` highest scores, for one-hot labels.
 
-    >>> TopKCategoricalAccuracy(k=2)([[0, 1, 0], [0, 0, 1]], [[0.5, 0.3, 0.2]] * 2)
-    0.5
+    A sample is right if fewer than `k` classes come before `argmax(y_true)` in the order of falling
+    score. Both arguments have the shape `(..., classes)`. Among equal scores, the lowest class id
+    comes first. So `k=1` equals `CategoricalAccuracy`.
+
+    Args:
+        k: How many of the highest scores count. If it covers all classes, the result is always 1,
+            and the metric warns once.
+
+    Returns:
+        The weighted share of right samples, as a float from 0 to 1.
+
+    Example:
+        >>> TopKCategoricalAccuracy(k=2)([[0, 1, 0], [0, 0, 1]], [[0.5, 0.3, 0.2]] * 2)
+        0.5
     """
 
     formula = accuracy.top_k_categorical_accuracy
@@ -124,12 +172,24 @@ class TopKCategoricalAccuracy(_TopK):
 
 @configured
 class SparseTopKCategoricalAccuracy(_TopK):
-    """How often the class id is among the `k` highest scores.
+    """How often the true class is among the `k` highest scores, for labels that are class ids.
 
-    With `from_sorted_ids`, `y_pred` lists class ids, best first, in place of scores.
+    A sample is right if fewer than `k` classes come before its own in the order of falling score.
+    `y_pred` has the shape `(..., classes)`, and `y_true` the shape `(...)`. Among equal scores, the
+    lowest class id comes first. So `k=1` equals `SparseCategoricalAccuracy`.
 
-    >>> SparseTopKCategoricalAccuracy(k=2)([1, 2], [[0.5, 0.3, 0.2]] * 2)
-    0.5
+    Args:
+        k: How many of the highest scores count. If it covers all classes, the result is always 1,
+            and the metric warns once.
+        from_sorted_ids: Whether each row of `y_pred` lists class ids, best first, in place of
+            scores.
+
+    Returns:
+        The weighted share of right samples, as a float from 0 to 1.
+
+    Example:
+        >>> SparseTopKCategoricalAccuracy(k=2)([1, 2], [[0.5, 0.3, 0.2]] * 2)
+        0.5
     """
 
     formula = accuracy.sparse_top_k_categorical_accuracy
@@ -151,10 +211,21 @@ def _all_right(samples: Samples, cutoffs: Cutoffs) -> tuple[Any, ...]:
 
 @configured
 class SubsetAccuracy(WeightedMean):
-    """How often `y_pred > threshold` agrees with all of a row's labels.
+    """How often all the labels of a multi-label sample are right, also called exact match.
 
-    >>> SubsetAccuracy()([[1, 0], [1, 1]], [[0.9, 0.1], [0.9, 0.1]])
-    0.5
+    It is the mean over rows of `all((y_pred > threshold) == y_true)`. Both arguments have the shape
+    `(..., labels)`, and the labels are 0 and 1. An entry that is ignored or has weight 0 cannot
+    make its row wrong.
+
+    Args:
+        threshold: The probability above which a label is predicted.
+
+    Returns:
+        The weighted share of right rows, as a float from 0 to 1.
+
+    Example:
+        >>> SubsetAccuracy()([[1, 0], [1, 1]], [[0.9, 0.1], [0.9, 0.1]])
+        0.5
     """
 
     direction = "max"

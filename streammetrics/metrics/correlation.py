@@ -62,17 +62,27 @@ def _moments(samples: Samples) -> tuple[Any, ...]:
 
 @configured
 class R2Score(StreamingMetric):
-    """The share of each output's variance that the predictions explain.
+    """The coefficient of determination: the share of the targets' variance that is explained.
+
+    For each output it is `1 - sum((y_true - y_pred) ** 2) / sum((y_true - mean(y_true)) ** 2)` over
+    the whole stream. Both arguments have the shape `(samples,)` or `(..., outputs)`. An output
+    whose target is constant scores 1 if it is predicted exactly, and otherwise 0.
 
     Args:
-        class_aggregation: How outputs combine: `"uniform_average"`, `"variance_weighted_average"`,
-            or `None` for a score each.
-        num_regressors: If not 0, the score is adjusted for that many regressors.
+        class_aggregation: How the outputs' scores are combined. `"uniform_average"` takes their
+            mean, `"variance_weighted_average"` weights each by the variance of its targets, and
+            `None` gives an array of them.
+        num_regressors: If it is not 0, the score is adjusted for that many input variables, to `1 -
+            (1 - r2) * (n - 1) / (n - num_regressors - 1)` for `n` samples.
         multioutput: `"raw_values"` is the same as `class_aggregation=None`.
-        num_outputs: The number of columns to expect.
 
-    >>> R2Score()([1, 2, 3], [1, 2, 4])
-    0.500
+    Returns:
+        A float of at most 1, or an array with one for each output. It is 0 for a model that always
+        predicts the mean, and negative for a worse one.
+
+    Example:
+        >>> R2Score()([1, 2, 3], [1, 2, 4])
+        0.500
     """
 
     direction = "max"
@@ -116,19 +126,24 @@ class R2Score(StreamingMetric):
 
 @configured
 class ExplainedVariance(StreamingMetric):
-    """The share of the labels' variance that the predictions explain, apart from a constant offset.
+    """The share of the targets' variance that is explained, apart from a constant offset.
 
-    It is `1 - var(y_true - y_pred) / var(y_true)`. Unlike `R2Score`, it is not lowered by a bias.
+    For each output it is `1 - var(y_true - y_pred) / var(y_true)` over the whole stream. Unlike
+    `R2Score`, it is not lowered by a bias. Both arguments have the shape `(samples,)` or
+    `(..., outputs)`.
 
     Args:
-        class_aggregation: How outputs combine: `"uniform_average"`, `"variance_weighted_average"`,
-            or `None` for a score each.
+        class_aggregation: How the outputs' scores are combined. `"uniform_average"` takes their
+            mean, `"variance_weighted_average"` weights each by the variance of its targets, and
+            `None` gives an array of them.
+        multioutput: `"raw_values"` is the same as `class_aggregation=None`.
 
     Returns:
-        A float of at most 1, or with `multioutput="raw_values"` one for each output.
+        A float of at most 1, or an array with one for each output.
 
-    >>> ExplainedVariance()([1, 2, 3], [11, 12, 13])
-    1.0
+    Example:
+        >>> ExplainedVariance()([1, 2, 3], [11, 12, 13])
+        1.0
     """
 
     direction = "max"
@@ -212,13 +227,24 @@ class _Correlation(MeanOfFormula):
 
 @configured
 class PearsonCorrelation(_Correlation):
-    """Pearson's correlation: of the whole stream for `(N,)` or `(N, 1)`, else its mean over rows.
+    """Pearson's correlation, which tells how close targets and predictions lie to a straight line.
 
-    With `axis=0` it is the mean over columns, each of the whole stream, and with
-    `multioutput="raw_values"` it is an array of those.
+    It is `cov(y_true, y_pred) / (std(y_true) * std(y_pred))`, which ignores bias and scale. Input
+    of the shape `(samples,)` or `(samples, 1)` is correlated over the whole stream. In wider input
+    each row is correlated on its own, as in Keras, and the result is the mean over the rows.
 
-    >>> PearsonCorrelation()([1, 2, 3, 4], [2, 1, 4, 3])
-    0.600
+    Args:
+        axis: The axis along which values are correlated. With 0, each column is correlated over the
+            whole stream, and the result is the mean over the columns.
+        multioutput: `"raw_values"` correlates each column over the whole stream, and gives an array
+            of the results.
+
+    Returns:
+        A float from -1 to 1, or with `multioutput="raw_values"` an array with one for each column.
+
+    Example:
+        >>> PearsonCorrelation()([1, 2, 3, 4], [2, 1, 4, 3])
+        0.600
     """
 
     formula = similarity.pearson_correlation
@@ -232,10 +258,25 @@ class PearsonCorrelation(_Correlation):
 
 @configured
 class ConcordanceCorrelation(_Correlation):
-    """Lin's concordance: like `PearsonCorrelation`, but it also falls with bias and scale.
+    """Lin's concordance correlation, which unlike Pearson's also falls with bias and wrong scale.
 
-    >>> ConcordanceCorrelation()([1, 3], [2, 4])
-    0.6667
+    It is `2 * cov(y, p) / (var(y) + var(p) + (mean(y) - mean(p)) **
+    2)` for targets `y` and predictions `p`. Input of the shape `(samples,)` or `(samples, 1)` is
+    correlated over the whole stream. In wider input each row is correlated on its own, as in Keras,
+    and the result is the mean over the rows.
+
+    Args:
+        axis: The axis along which values are correlated. With 0, each column is correlated over the
+            whole stream, and the result is the mean over the columns.
+        multioutput: `"raw_values"` correlates each column over the whole stream, and gives an array
+            of the results.
+
+    Returns:
+        A float from -1 to 1, or with `multioutput="raw_values"` an array with one for each column.
+
+    Example:
+        >>> ConcordanceCorrelation()([1, 3], [2, 4])
+        0.6667
     """
 
     formula = similarity.concordance_correlation

@@ -53,10 +53,21 @@ class _Count(StreamingMetric):
 
 @configured
 class TruePositives(_Count):
-    """The weight of samples labelled 1 whose score is above each threshold (by default 0.5).
+    """The number of positive samples that are predicted as positive.
 
-    >>> TruePositives([0.2, 0.5])([1, 1, 0], [0.3, 0.9, 0.9])
-    array([2., 1.])
+    It is the total weight of the samples with `y_true == 1` and `y_pred > threshold`. The labels
+    are 0 and 1, and `y_pred` has a score for each of them.
+
+    Args:
+        thresholds: The probability above which a 1 is predicted, or a list of them. The default is
+            0.5. If none lies between 0 and 1, they are compared with the raw scores.
+
+    Returns:
+        A float, or for several thresholds an array with an entry for each.
+
+    Example:
+        >>> TruePositives([0.2, 0.5])([1, 1, 0], [0.3, 0.9, 0.9])
+        array([2., 1.])
     """
 
     direction = "max"
@@ -65,10 +76,21 @@ class TruePositives(_Count):
 
 @configured
 class FalsePositives(_Count):
-    """The weight of samples labelled 0 whose score is above each threshold (by default 0.5).
+    """The number of negative samples that are predicted as positive.
 
-    >>> FalsePositives()([1, 1, 0], [0.3, 0.9, 0.9])
-    1.0
+    It is the total weight of the samples with `y_true == 0` and `y_pred > threshold`. The labels
+    are 0 and 1, and `y_pred` has a score for each of them.
+
+    Args:
+        thresholds: The probability above which a 1 is predicted, or a list of them. The default is
+            0.5. If none lies between 0 and 1, they are compared with the raw scores.
+
+    Returns:
+        A float, or for several thresholds an array with an entry for each.
+
+    Example:
+        >>> FalsePositives()([1, 1, 0], [0.3, 0.9, 0.9])
+        1.0
     """
 
     direction = "min"
@@ -77,10 +99,21 @@ class FalsePositives(_Count):
 
 @configured
 class FalseNegatives(_Count):
-    """The weight of samples labelled 1 whose score is not above each threshold (by default 0.5).
+    """The number of positive samples that are predicted as negative.
 
-    >>> FalseNegatives()([1, 1, 0], [0.3, 0.9, 0.9])
-    1.0
+    It is the total weight of the samples with `y_true == 1` and `y_pred <= threshold`. The labels
+    are 0 and 1, and `y_pred` has a score for each of them.
+
+    Args:
+        thresholds: The probability above which a 1 is predicted, or a list of them. The default is
+            0.5. If none lies between 0 and 1, they are compared with the raw scores.
+
+    Returns:
+        A float, or for several thresholds an array with an entry for each.
+
+    Example:
+        >>> FalseNegatives()([1, 1, 0], [0.3, 0.9, 0.9])
+        1.0
     """
 
     direction = "min"
@@ -89,10 +122,21 @@ class FalseNegatives(_Count):
 
 @configured
 class TrueNegatives(_Count):
-    """The weight of samples labelled 0 whose score is not above each threshold (by default 0.5).
+    """The number of negative samples that are predicted as negative.
 
-    >>> TrueNegatives()([1, 0, 0], [0.3, 0.1, 0.9])
-    1.0
+    It is the total weight of the samples with `y_true == 0` and `y_pred <= threshold`. The labels
+    are 0 and 1, and `y_pred` has a score for each of them.
+
+    Args:
+        thresholds: The probability above which a 1 is predicted, or a list of them. The default is
+            0.5. If none lies between 0 and 1, they are compared with the raw scores.
+
+    Returns:
+        A float, or for several thresholds an array with an entry for each.
+
+    Example:
+        >>> TrueNegatives()([1, 0, 0], [0.3, 0.1, 0.9])
+        1.0
     """
 
     direction = "max"

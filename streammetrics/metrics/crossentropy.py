@@ -13,19 +13,22 @@ from streammetrics.metrics.means import MeanOfFormula
 
 @configured
 class BinaryCrossentropy(MeanOfFormula):
-    """Mean cross-entropy for binary or multi-label targets, which may be soft.
+    """The mean cross-entropy of yes-or-no predictions, also called the log loss.
 
-    Each element's value is `-pos_weight * y * log(p) - (1 - y) * log(1 - p)`.
+    Each element's value is `-pos_weight * y * log(p) - (1 - y) * log(1 - p)`. The labels are 0 and
+    1, or soft labels between them, and `y_pred` has a probability for each. Probabilities are
+    clipped to about 1e-7 from 0 and 1.
 
     Args:
         pos_weight: Multiplies the term of the positives, as in PyTorch. It is one number, or a list
             with one for each label along the last axis.
 
     Returns:
-        The weighted mean over all elements, as a float.
+        The weighted mean over all elements, in nats.
 
-    >>> BinaryCrossentropy()([1], [0.5])
-    0.6931
+    Example:
+        >>> BinaryCrossentropy()([1], [0.5])
+        0.6931
     """
 
     formula = crossentropy.binary_crossentropy
@@ -42,10 +45,18 @@ class BinaryCrossentropy(MeanOfFormula):
 
 @configured
 class CategoricalCrossentropy(MeanOfFormula):
-    """Mean cross-entropy for one-hot or soft label rows.
+    """The mean cross-entropy of predicted classes, for one-hot or soft labels.
 
-    >>> CategoricalCrossentropy()([[0, 1]], [[0.5, 0.5]])
-    0.6931
+    Each sample's value is `-sum(y_true * log(y_pred))` over the classes. Both arguments have the
+    shape `(..., classes)`. Probabilities are scaled to sum to 1 and clipped to at least 1e-7.
+    Without `from_logits`, a score outside [0, 1] is an error.
+
+    Returns:
+        The weighted mean over the samples, in nats.
+
+    Example:
+        >>> CategoricalCrossentropy()([[0, 1]], [[0.5, 0.5]])
+        0.6931
     """
 
     formula = crossentropy.categorical_crossentropy
@@ -60,10 +71,18 @@ class CategoricalCrossentropy(MeanOfFormula):
 
 @configured
 class SparseCategoricalCrossentropy(MeanOfFormula):
-    """Mean cross-entropy for class ids.
+    """The mean cross-entropy of predicted classes, for labels that are class ids.
 
-    >>> SparseCategoricalCrossentropy(ignore_class=-1)([1, -1], [[0.5, 0.5], [1, 0]])
-    0.6931
+    Each sample's value is `-log(y_pred[y_true])`. `y_pred` has the shape `(..., classes)`, and
+    `y_true` the shape `(...)`. Probabilities are scaled to sum to 1 and clipped to at least 1e-7.
+    Without `from_logits`, a score outside [0, 1] is an error.
+
+    Returns:
+        The weighted mean over all positions that are not ignored, in nats.
+
+    Example:
+        >>> SparseCategoricalCrossentropy(ignore_class=-1)([1, -1], [[0.5, 0.5], [1, 0]])
+        0.6931
     """
 
     formula = crossentropy.sparse_categorical_crossentropy
@@ -79,10 +98,21 @@ class SparseCategoricalCrossentropy(MeanOfFormula):
 
 @configured
 class Perplexity(MeanOfFormula):
-    """The exponential of the mean cross-entropy per token.
+    """How well a language model predicts its tokens, as an effective number of choices.
 
-    >>> Perplexity(from_logits=True)([[0, 3]], np.zeros((1, 2, 4)))
-    4.000
+    It is `exp(mean(-log(y_pred[y_true])))`, where the mean is over all tokens of the stream, so it
+    does not depend on how they were batched or padded. `y_pred` has the shape `(..., vocabulary)`,
+    and `y_true` holds token ids in the shape `(...)`. Shift the labels yourself, so that each row
+    of scores predicts the id at the same position.
+
+    Returns:
+        A float of at least 1, which is the size of the vocabulary for a uniform guess. It is 0
+        before any data.
+
+    Example:
+        >>> import numpy as np
+        >>> Perplexity(from_logits=True)([[0, 3]], np.zeros((1, 2, 4)))
+        4.000
     """
 
     formula = crossentropy.sparse_categorical_crossentropy
@@ -102,10 +132,18 @@ class Perplexity(MeanOfFormula):
 
 @configured
 class KLDivergence(MeanOfFormula):
-    """The mean over rows of `sum(y_true * log(y_true / y_pred))`.
+    """The Kullback-Leibler divergence, which tells how far one distribution is from another.
 
-    >>> KLDivergence()([[1, 0]], [[0.5, 0.5]])
-    0.6931
+    Each sample's value is `sum(y_true * log(y_true / y_pred))`. Both arguments hold probabilities
+    in the shape `(..., classes)`, which are clipped to [1e-7, 1]. A prediction outside [0, 1] is an
+    error, so apply a softmax to logits first.
+
+    Returns:
+        The weighted mean over the samples, in nats.
+
+    Example:
+        >>> KLDivergence()([[1, 0]], [[0.5, 0.5]])
+        0.6931
     """
 
     formula = crossentropy.kl_divergence

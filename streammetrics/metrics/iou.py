@@ -75,7 +75,17 @@ class _IoU(MatrixMetric):
 
     @reads_state
     def per_class(self) -> ndarray:
-        """The IoU of every class; NaN for one that is ignored or has not occurred."""
+        """The IoU of each class, whether or not it is among `target_class_ids`.
+
+        Returns:
+            An array by class id. It is NaN for a class that is ignored or has not occurred.
+
+        Example:
+            >>> iou = MeanIoU(3)
+            >>> iou.update_state([0, 0, 1, 1], [0, 1, 1, 1])
+            >>> iou.per_class()
+            array([0.5   , 0.6667,    nan])
+        """
         counts = agreement.outcomes(self.total_cm.view)
         is_defined = agreement.is_defined(counts, self._layout.ignored)
         return np.where(is_defined, ratio(*agreement.jaccard(*counts)), np.nan)
@@ -101,8 +111,9 @@ class IoU(_IoU):
     Returns:
         A float from 0 to 1. `per_class()` gives the score of each class.
 
-    >>> IoU(2, target_class_ids=[0])([0, 0, 1, 1], [0, 1, 1, 1])
-    0.5
+    Example:
+        >>> IoU(2, target_class_ids=[0])([0, 0, 1, 1], [0, 1, 1, 1])
+        0.5
     """
 
     num_classes: int | None = None
@@ -131,8 +142,9 @@ class MeanIoU(_IoU):
     Returns:
         A float from 0 to 1. `per_class()` gives the score of each class.
 
-    >>> MeanIoU(2)([0, 0, 1, 1], [0, 1, 1, 1])
-    0.5833
+    Example:
+        >>> MeanIoU(2)([0, 0, 1, 1], [0, 1, 1, 1])
+        0.5833
     """
 
     num_classes: int | None = None
@@ -158,8 +170,9 @@ class OneHotIoU(_IoU):
     Returns:
         A float from 0 to 1. `per_class()` gives the score of each class.
 
-    >>> OneHotIoU(2, target_class_ids=[1])([[1, 0], [0, 1]], [[0.4, 0.6], [0.1, 0.9]])
-    0.5
+    Example:
+        >>> OneHotIoU(2, target_class_ids=[1])([[1, 0], [0, 1]], [[0.4, 0.6], [0.1, 0.9]])
+        0.5
     """
 
     sparse_y_true = False
@@ -186,8 +199,9 @@ class OneHotMeanIoU(_IoU):
     Returns:
         A float from 0 to 1. `per_class()` gives the score of each class.
 
-    >>> OneHotMeanIoU(2)([[1, 0], [0, 1]], [[0.4, 0.6], [0.1, 0.9]])
-    0.25
+    Example:
+        >>> OneHotMeanIoU(2)([[1, 0], [0, 1]], [[0.4, 0.6], [0.1, 0.9]])
+        0.25
     """
 
     sparse_y_true = False
@@ -212,8 +226,9 @@ class BinaryIoU(_IoU):
     Returns:
         A float from 0 to 1. `per_class()` gives the score of each class.
 
-    >>> BinaryIoU(target_class_ids=[1])([0, 0, 1], [0.1, 0.5, 0.9])
-    0.5
+    Example:
+        >>> BinaryIoU(target_class_ids=[1])([0, 0, 1], [0.1, 0.5, 0.9])
+        0.5
     """
 
     num_classes = 2

@@ -86,8 +86,9 @@ class Quantile(OfValues, _Quantiles):
     Returns:
         A float, or for a list an array with an entry for each share.
 
-    >>> Quantile([0.5, 1.0])([1, 2, 4, 9])
-    array([3., 9.])
+    Example:
+        >>> Quantile([0.5, 1.0])([1, 2, 4, 9])
+        array([3., 9.])
     """
 
     _takes = Recipe(Layout(), (ANY_SCORES._replace(argument="values"),), Measure(_values))
@@ -111,10 +112,11 @@ class AbsoluteErrorQuantile(_Quantiles):
     Returns:
         A float, or an array with an axis for a list `q` and then one for "raw_values".
 
-    >>> AbsoluteErrorQuantile()([0, 0, 0], [1, -2, 90])
-    2.0
-    >>> AbsoluteErrorQuantile(multioutput="raw_values")([[0, 0], [0, 0]], [[1, 10], [3, 30]])
-    array([ 2., 20.])
+    Example:
+        >>> AbsoluteErrorQuantile()([0, 0, 0], [1, -2, 90])
+        2.0
+        >>> AbsoluteErrorQuantile(multioutput="raw_values")([[0, 0], [0, 0]], [[1, 10], [3, 30]])
+        array([ 2., 20.])
     """
 
     direction = "min"

@@ -214,16 +214,18 @@ class NDCG(_Graded):
         k: How many places count; by default, all. A list gives a result for each of its entries,
             which `scalars()` names as in `ndcg_10`.
         zero_division: The score of a list with nothing relevant: 0, 1, or NaN to leave it out.
+        axis: The axis that holds the items of each list.
         gain: What an item is worth: `"exponential"` for `2 ** relevance - 1`, as in keras-rs, or
             `"linear"` for the relevance itself, as in scikit-learn.
 
     Returns:
         The weighted mean over the lists, or an array of them if `k` is a list.
 
-    >>> NDCG(k=2)([[0, 1, 0]], [[0.9, 0.5, 0.1]])
-    0.6309
-    >>> NDCG(k=[1, 2], gain="linear")([[1, 2, 0]], [[0.9, 0.5, 0.1]]).tolist()
-    [0.5, 0.8597]
+    Example:
+        >>> NDCG(k=2)([[0, 1, 0]], [[0.9, 0.5, 0.1]])
+        0.6309
+        >>> NDCG(k=[1, 2], gain="linear")([[1, 2, 0]], [[0.9, 0.5, 0.1]]).tolist()
+        [0.5, 0.8597]
     """
 
     _formula = ranking.ndcg
@@ -233,18 +235,24 @@ class NDCG(_Graded):
 class DCG(_Graded):
     """Discounted cumulative gain: how much relevance each list puts near its top.
 
-    A list scores the sum of `gain / log2(1 + place)` over its first `k` places. `NDCG` describes
-    the input.
+    A list scores the sum of `gain / log2(1 + place)` over its first `k` places.
+
+    A row of `y_pred` scores the items of one list. `y_true` holds a relevance for each item, or the
+    position of each list's one relevant item. `NDCG` describes padding, ties and weights.
 
     Args:
         k: How many places count; by default, all. A list gives a result for each of its entries.
-        gain: `"exponential"` for `2 ** relevance - 1`, or `"linear"` for the relevance itself.
+        zero_division: The score of a list with nothing relevant: 0, 1, or NaN to leave it out.
+        axis: The axis that holds the items of each list.
+        gain: What an item is worth: `"exponential"` for `2 ** relevance - 1`, or `"linear"` for the
+            relevance itself.
 
     Returns:
         The weighted mean over the lists, or an array of them if `k` is a list.
 
-    >>> DCG()([[2, 0, 1]], [[0.9, 0.5, 0.1]])
-    3.5
+    Example:
+        >>> DCG()([[2, 0, 1]], [[0.9, 0.5, 0.1]])
+        3.5
     """
 
     _formula = ranking.dcg
@@ -253,19 +261,25 @@ class DCG(_Graded):
 
 @configured
 class MeanReciprocalRank(RankingMetric):
-    """How early the first relevant item comes in each list.
+    """The mean reciprocal rank (MRR): how early the first relevant item comes in each list.
 
-    A list scores `1 / place` for that item, or 0 if it is not in the first `k` places.
-    An item is relevant from a label of 1 up. `NDCG` describes the input.
+    A list scores `1 / place` for that item, or 0 if it is not in the first `k` places. An item is
+    relevant from a label of 1 up.
+
+    A row of `y_pred` scores the items of one list. `y_true` holds a relevance for each item, or the
+    position of each list's one relevant item. `NDCG` describes padding, ties and weights.
 
     Args:
         k: How many places count; by default, all. A list gives a result for each of its entries.
+        zero_division: The score of a list with nothing relevant: 0, 1, or NaN to leave it out.
+        axis: The axis that holds the items of each list.
 
     Returns:
         The weighted mean over the lists, or an array of them if `k` is a list.
 
-    >>> MeanReciprocalRank()([1], [[0.9, 0.5, 0.1]])
-    0.5
+    Example:
+        >>> MeanReciprocalRank()([1], [[0.9, 0.5, 0.1]])
+        0.5
     """
 
     _formula = ranking.reciprocal_rank
@@ -273,20 +287,25 @@ class MeanReciprocalRank(RankingMetric):
 
 @configured
 class MeanAveragePrecision(RankingMetric):
-    """How early all the relevant items come in each list.
+    """The mean average precision (MAP): how early all the relevant items come in each list.
 
     A list scores the sum of the precision at each of its first `k` places that holds a relevant
-    item, divided by the number of all its relevant items.
-    An item is relevant from a label of 1 up. `NDCG` describes the input.
+    item, divided by the number of all its relevant items. An item is relevant from a label of 1 up.
+
+    A row of `y_pred` scores the items of one list. `y_true` holds a relevance for each item, or the
+    position of each list's one relevant item. `NDCG` describes padding, ties and weights.
 
     Args:
         k: How many places count; by default, all. A list gives a result for each of its entries.
+        zero_division: The score of a list with nothing relevant: 0, 1, or NaN to leave it out.
+        axis: The axis that holds the items of each list.
 
     Returns:
         The weighted mean over the lists, or an array of them if `k` is a list.
 
-    >>> MeanAveragePrecision()([[1, 0, 1]], [[0.9, 0.5, 0.1]])
-    0.8333
+    Example:
+        >>> MeanAveragePrecision()([[1, 0, 1]], [[0.9, 0.5, 0.1]])
+        0.8333
     """
 
     _formula = ranking.average_precision
@@ -296,17 +315,23 @@ class MeanAveragePrecision(RankingMetric):
 class PrecisionAtK(RankingMetric):
     """The share of the first `k` places that hold a relevant item.
 
-    A list scores `hits / k`. If fewer than `k` items were retrieved, it divides by their number.
-    An item is relevant from a label of 1 up. `NDCG` describes the input.
+    A list scores `hits / k`. If fewer than `k` items were retrieved, it divides by their number. An
+    item is relevant from a label of 1 up.
+
+    A row of `y_pred` scores the items of one list. `y_true` holds a relevance for each item, or the
+    position of each list's one relevant item. `NDCG` describes padding, ties and weights.
 
     Args:
         k: How many places count; by default, all. A list gives a result for each of its entries.
+        zero_division: The score of a list with nothing relevant: 0, 1, or NaN to leave it out.
+        axis: The axis that holds the items of each list.
 
     Returns:
         The weighted mean over the lists, or an array of them if `k` is a list.
 
-    >>> PrecisionAtK(2)([[1, 0, 1]], [[0.9, 0.5, 0.1]])
-    0.5
+    Example:
+        >>> PrecisionAtK(2)([[1, 0, 1]], [[0.9, 0.5, 0.1]])
+        0.5
     """
 
     _formula = ranking.precision
@@ -316,17 +341,22 @@ class PrecisionAtK(RankingMetric):
 class RecallAtK(RankingMetric):
     """The share of the relevant items that are in the first `k` places.
 
-    A list scores `hits / relevant items`.
-    An item is relevant from a label of 1 up. `NDCG` describes the input.
+    A list scores `hits / relevant items`. An item is relevant from a label of 1 up.
+
+    A row of `y_pred` scores the items of one list. `y_true` holds a relevance for each item, or the
+    position of each list's one relevant item. `NDCG` describes padding, ties and weights.
 
     Args:
         k: How many places count; by default, all. A list gives a result for each of its entries.
+        zero_division: The score of a list with nothing relevant: 0, 1, or NaN to leave it out.
+        axis: The axis that holds the items of each list.
 
     Returns:
         The weighted mean over the lists, or an array of them if `k` is a list.
 
-    >>> RecallAtK(1)([[1, 0, 1]], [[0.9, 0.5, 0.1]])
-    0.5
+    Example:
+        >>> RecallAtK(1)([[1, 0, 1]], [[0.9, 0.5, 0.1]])
+        0.5
     """
 
     _formula = ranking.recall
@@ -336,17 +366,22 @@ class RecallAtK(RankingMetric):
 class HitRate(RankingMetric):
     """How often any of the first `k` places holds a relevant item.
 
-    A list scores 1 if one does, and otherwise 0.
-    An item is relevant from a label of 1 up. `NDCG` describes the input.
+    A list scores 1 if one does, and otherwise 0. An item is relevant from a label of 1 up.
+
+    A row of `y_pred` scores the items of one list. `y_true` holds a relevance for each item, or the
+    position of each list's one relevant item. `NDCG` describes padding, ties and weights.
 
     Args:
         k: How many places count; by default, all. A list gives a result for each of its entries.
+        zero_division: The score of a list with nothing relevant: 0, 1, or NaN to leave it out.
+        axis: The axis that holds the items of each list.
 
     Returns:
         The weighted mean over the lists, or an array of them if `k` is a list.
 
-    >>> HitRate(1)([0], [[0.5, 0.5, 0.1]])
-    0.5
+    Example:
+        >>> HitRate(1)([0], [[0.5, 0.5, 0.1]])
+        0.5
     """
 
     _formula = ranking.hit_rate

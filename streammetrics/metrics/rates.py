@@ -136,31 +136,31 @@ class _Share(RateMetric):
 
 @configured
 class Precision(_Share):
-    """The share of positive predictions that are right: `tp / (tp + fp)`.
+    """The share of positive predictions that are right.
 
-    Use it when a false alarm is costly.
+    It is `tp / (tp + fp)`, from the true and false positives. Use it when a false alarm is costly.
+    By default the labels are 0 and 1, and `y_pred` has a score for each of them.
 
     Args:
-        thresholds: A score above the threshold is a positive prediction. A list gives a result
-            for each. The default is 0.5, or no threshold if there is a `top_k` or an `average`.
+        thresholds: A score above the threshold is a positive prediction. A list gives a result for
+            each. The default is 0.5, or no threshold if there is a `top_k` or an `average`.
         top_k: Only the `top_k` highest scores of a row can be positive predictions.
-        class_id: Score only this column.
-        average: Makes the metric multi-class: `"macro"`, `"micro"`, `"weighted"`, `"samples"`, or
-            `"none"` for a result per class. Labels are then class ids or rows of 0s and 1s, and
-            predictions are scores or class ids.
-        num_classes: The number of classes, which class ids must stay below.
-        target_class_ids: The classes to average over. Unlike `ignore_class`, this drops no sample,
-            so a sample of another class can still be a false positive.
-        sparse_y_pred: Says that the predictions are class ids. Without it, labels and predictions
-            of one shape, such as `(batch, length)`, may be read as rows with a column per class.
+        class_id: Score only this column of `y_pred`.
+        average: Makes the metric multi-class. `"macro"` is the mean over the classes that occur,
+            `"weighted"` weights them by their number of labels, `"micro"` pools their counts,
+            `"samples"` averages over rows, and `"none"` gives a result for each class. Labels are
+            then class ids or rows of 0s and 1s, and predictions are scores or class ids.
+            Multi-label scores need `thresholds` too.
+        num_classes: The number of classes, which class ids must stay below. It needs an `average`.
 
     Returns:
-        A float, or an array with an entry for each threshold or class.
+        A float from 0 to 1, or an array with an entry for each threshold or class.
 
-    >>> Precision()([0, 1, 1], [0.9, 0.8, 0.1])
-    0.5
-    >>> Precision(average="none")([0, 1, 2, 2], [0, 2, 2, 2])
-    array([1.    , 0.    , 0.6667])
+    Example:
+        >>> Precision()([0, 1, 1], [0.9, 0.8, 0.1])
+        0.5
+        >>> Precision(average="none")([0, 1, 2, 2], [0, 2, 2, 2])
+        array([1.    , 0.    , 0.6667])
     """
 
     @derived
@@ -170,18 +170,31 @@ class Precision(_Share):
 
 @configured
 class Recall(_Share):
-    """The share of positive labels that are found: `tp / (tp + fn)`.
+    """The share of positive labels that are found, also called sensitivity.
 
-    It is also called sensitivity. Use it when a miss is costly. It takes the arguments of
-    `Precision`.
+    It is `tp / (tp + fn)`, from the true positives and false negatives. Use it when a miss is
+    costly. By default the labels are 0 and 1, and `y_pred` has a score for each of them.
+
+    Args:
+        thresholds: A score above the threshold is a positive prediction. A list gives a result for
+            each. The default is 0.5, or no threshold if there is a `top_k` or an `average`.
+        top_k: Only the `top_k` highest scores of a row can be positive predictions.
+        class_id: Score only this column of `y_pred`.
+        average: Makes the metric multi-class. `"macro"` is the mean over the classes that occur,
+            `"weighted"` weights them by their number of labels, `"micro"` pools their counts,
+            `"samples"` averages over rows, and `"none"` gives a result for each class. Labels are
+            then class ids or rows of 0s and 1s, and predictions are scores or class ids.
+            Multi-label scores need `thresholds` too.
+        num_classes: The number of classes, which class ids must stay below. It needs an `average`.
 
     Returns:
-        A float, or an array with an entry for each threshold or class.
+        A float from 0 to 1, or an array with an entry for each threshold or class.
 
-    >>> Recall()([0, 1, 1], [0.9, 0.8, 0.1])
-    0.5
-    >>> Recall(average="macro")([0, 1, 2, 2], [0, 2, 2, 2])
-    0.6667
+    Example:
+        >>> Recall()([0, 1, 1], [0.9, 0.8, 0.1])
+        0.5
+        >>> Recall(average="macro")([0, 1, 2, 2], [0, 2, 2, 2])
+        0.6667
     """
 
     @derived
@@ -191,18 +204,32 @@ class Recall(_Share):
 
 @configured
 class Specificity(_Share):
-    """The share of negative labels that are predicted as negative: `tn / (tn + fp)`.
+    """The share of negative labels that are predicted as negative.
 
-    It is 1 minus the false positive rate. With an `average`, the negatives of a class are the
-    samples of all other classes. It takes the arguments of `Precision`.
+    It is `tn / (tn + fp)`, which is 1 minus the false positive rate. By default the labels are 0
+    and 1, and `y_pred` has a score for each of them. With an `average`, the negatives of a class
+    are the samples of all other classes.
+
+    Args:
+        thresholds: A score above the threshold is a positive prediction. A list gives a result for
+            each. The default is 0.5, or no threshold if there is a `top_k` or an `average`.
+        top_k: Only the `top_k` highest scores of a row can be positive predictions.
+        class_id: Score only this column of `y_pred`.
+        average: Makes the metric multi-class. `"macro"` is the mean over the classes that occur,
+            `"weighted"` weights them by their number of labels, `"micro"` pools their counts,
+            `"samples"` averages over rows, and `"none"` gives a result for each class. Labels are
+            then class ids or rows of 0s and 1s, and predictions are scores or class ids.
+            Multi-label scores need `thresholds` too.
+        num_classes: The number of classes, which class ids must stay below. It needs an `average`.
 
     Returns:
-        A float, or an array with an entry for each threshold or class.
+        A float from 0 to 1, or an array with an entry for each threshold or class.
 
-    >>> Specificity()([0, 0, 0, 0, 1], [0.1, 0.2, 0.3, 0.9, 0.8])
-    0.75
-    >>> Specificity(average="none")([0, 1, 2, 2], [0, 2, 2, 2])
-    array([1. , 1. , 0.5])
+    Example:
+        >>> Specificity()([0, 0, 0, 0, 1], [0.1, 0.2, 0.3, 0.9, 0.8])
+        0.75
+        >>> Specificity(average="none")([0, 1, 2, 2], [0, 2, 2, 2])
+        array([1. , 1. , 0.5])
     """
 
     @derived
@@ -248,28 +275,29 @@ class _FScore(RateMetric):
 class FBetaScore(_FScore):
     """The harmonic mean of precision and recall, with recall `beta` times as important.
 
-    The score is `(1 + beta**2) * tp / ((1 + beta**2) * tp + beta**2 * fn + fp)`. Labels are class
-    ids, or rows of 0s and 1s. One score per sample gives the score of the positive class.
+    It is `(1 + beta**2) * tp / ((1 + beta**2) * tp + beta**2 * fn + fp)`. Labels are class ids, or
+    rows of 0s and 1s. Predictions are class ids, rows of scores, or one score for each sample,
+    which gives the score of the positive class.
 
     Args:
-        average: `None` for a score per class, or `"micro"`, `"macro"`, `"weighted"` or `"samples"`.
-            With one score per sample it needs `num_classes=2`, which averages both classes, or a
-            `threshold`, which scores the positive class alone as Keras does.
+        average: `None` gives a score for each class. `"macro"` is the mean over the classes that
+            occur, `"weighted"` weights them by their number of labels, `"micro"` pools their
+            counts, and `"samples"` averages over rows. With one score for each sample, an average
+            needs `num_classes=2`, which averages both classes, or a `threshold`, which scores the
+            positive class alone as Keras does.
         beta: How many times as important recall is as precision.
-        threshold: Predict every class whose score is above it. By default a row of scores predicts
-            its best class, a row of 0s and 1s its 1s, and a single score is cut at 0.5.
+        threshold: Predict every class whose score is above it, as multi-label data needs. By
+            default a row of scores predicts its best class, a row of 0s and 1s predicts its 1s, and
+            a single score is cut at 0.5.
         num_classes: The number of classes, which class ids must stay below. Each class is then
-            scored, even if there is one prediction per sample.
-        target_class_ids: The classes to average over. Unlike `ignore_class`, this drops no sample,
-            so a sample of another class can still be a false positive.
-        sparse_y_pred: Says that the predictions are class ids. Without it, labels and predictions
-            of one shape, such as `(batch, length)`, may be read as rows with a column per class.
+            scored, even if there is one prediction for each sample.
 
     Returns:
-        A float, or without an `average` an array with an entry for each class.
+        A float from 0 to 1, or without an `average` an array with an entry for each class.
 
-    >>> FBetaScore(beta=2.0)([0, 1, 1], [0.1, 0.2, 0.9])
-    0.5556
+    Example:
+        >>> FBetaScore(beta=2.0)([0, 1, 1], [0.1, 0.2, 0.9])
+        0.5556
     """
 
     average: Average | None = None
@@ -281,15 +309,30 @@ class FBetaScore(_FScore):
 
 @configured
 class F1Score(_FScore):
-    """The harmonic mean of precision and recall: `2 * tp / (2 * tp + fp + fn)`.
+    """The harmonic mean of precision and recall, which is high only if both are.
 
-    It is `FBetaScore` with `beta=1`, and takes the other arguments of that class.
+    It is `2 * tp / (2 * tp + fp + fn)`. Labels are class ids, or rows of 0s and 1s. Predictions are
+    class ids, rows of scores, or one score for each sample, which gives the score of the positive
+    class.
+
+    Args:
+        average: `None` gives a score for each class. `"macro"` is the mean over the classes that
+            occur, `"weighted"` weights them by their number of labels, `"micro"` pools their
+            counts, and `"samples"` averages over rows. With one score for each sample, an average
+            needs `num_classes=2`, which averages both classes, or a `threshold`, which scores the
+            positive class alone as Keras does.
+        threshold: Predict every class whose score is above it, as multi-label data needs. By
+            default a row of scores predicts its best class, a row of 0s and 1s predicts its 1s, and
+            a single score is cut at 0.5.
+        num_classes: The number of classes, which class ids must stay below. Each class is then
+            scored, even if there is one prediction for each sample.
 
     Returns:
-        A float, or without an `average` an array with an entry for each class.
+        A float from 0 to 1, or without an `average` an array with an entry for each class.
 
-    >>> F1Score()([0, 1, 1], [[0.9, 0.1], [0.8, 0.2], [0.3, 0.7]])
-    array([0.6667, 0.6667])
+    Example:
+        >>> F1Score()([0, 1, 1], [[0.9, 0.1], [0.8, 0.2], [0.3, 0.7]])
+        array([0.6667, 0.6667])
     """
 
     beta = 1.0
@@ -331,8 +374,9 @@ class BalancedAccuracy(_OfSingleLabels):
     Returns:
         A float from 0 to 1.
 
-    >>> BalancedAccuracy(2)([0, 0, 0, 1], [0, 0, 0, 0])
-    0.5
+    Example:
+        >>> BalancedAccuracy(2)([0, 0, 0, 1], [0, 0, 0, 0])
+        0.5
     """
 
     name: str = "balanced_accuracy"
@@ -358,8 +402,9 @@ class MatthewsCorrelation(_OfSingleLabels):
     Returns:
         A float from -1 to 1. It is 0 if the labels or the predictions are all one class.
 
-    >>> MatthewsCorrelation(2)([0, 0, 1, 1], [0, 1, 1, 1])
-    0.5774
+    Example:
+        >>> MatthewsCorrelation(2)([0, 0, 1, 1], [0, 1, 1, 1])
+        0.5774
     """
 
     result_range = UNBOUNDED

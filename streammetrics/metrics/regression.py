@@ -74,10 +74,17 @@ class _Error(MeanOfFormula):
 
 @configured
 class MeanSquaredError(_Error):
-    """The mean of `(y_pred - y_true) ** 2`.
+    """The mean squared error (MSE), in which large errors count the most.
 
-    >>> MeanSquaredError()([0, 0], [1, 3])
-    5.0
+    It is the mean of `(y_pred - y_true) ** 2`. Both arguments hold numbers in the same shape.
+
+    Returns:
+        The weighted mean over all elements, or with `multioutput="raw_values"` an array with an
+        entry for each output.
+
+    Example:
+        >>> MeanSquaredError()([0, 0], [1, 3])
+        5.0
     """
 
     formula = regression.mean_squared_error
@@ -88,10 +95,19 @@ class MeanSquaredError(_Error):
 
 @configured
 class RootMeanSquaredError(_Error):
-    """The square root of the mean squared error.
+    """The root mean squared error (RMSE), which has the unit of the targets.
 
-    >>> RootMeanSquaredError()([0, 0], [1, 7])
-    5.0
+    It is `sqrt(mean((y_pred - y_true) ** 2))`. The root is taken once, of the mean over the whole
+    stream and all outputs, so it is not the mean of the batches' or the outputs' RMSEs. Both
+    arguments hold numbers in the same shape.
+
+    Returns:
+        A float of at least 0, or with `multioutput="raw_values"` an array with an entry for each
+        output.
+
+    Example:
+        >>> RootMeanSquaredError()([0, 0], [1, 7])
+        5.0
     """
 
     formula = regression.mean_squared_error
@@ -105,10 +121,17 @@ class RootMeanSquaredError(_Error):
 
 @configured
 class MeanAbsoluteError(_Error):
-    """The mean of `abs(y_pred - y_true)`.
+    """The mean absolute error (MAE), which outliers move less than they move the squared error.
 
-    >>> MeanAbsoluteError()([0, 0], [1, 3])
-    2.0
+    It is the mean of `abs(y_pred - y_true)`. Both arguments hold numbers in the same shape.
+
+    Returns:
+        The weighted mean over all elements, or with `multioutput="raw_values"` an array with an
+        entry for each output.
+
+    Example:
+        >>> MeanAbsoluteError()([0, 0], [1, 3])
+        2.0
     """
 
     formula = regression.mean_absolute_error
@@ -119,10 +142,18 @@ class MeanAbsoluteError(_Error):
 
 @configured
 class MeanAbsolutePercentageError(_Error):
-    """The mean of `100 * abs((y_pred - y_true) / y_true)`.
+    """The mean absolute percentage error (MAPE), which measures each error against its target.
 
-    >>> MeanAbsolutePercentageError()([2, 4], [3, 4])
-    25.0
+    It is the mean of `100 * abs(y_pred - y_true) / max(abs(y_true),
+    1e-7)`. A target near 0 makes it huge; `SymmetricMeanAbsolutePercentageError` stays bounded.
+    Both arguments hold numbers in the same shape.
+
+    Returns:
+        A percentage, or with `multioutput="raw_values"` an array with an entry for each output.
+
+    Example:
+        >>> MeanAbsolutePercentageError()([2, 4], [3, 4])
+        25.0
     """
 
     formula = regression.mean_absolute_percentage_error
@@ -133,16 +164,18 @@ class MeanAbsolutePercentageError(_Error):
 
 @configured
 class SymmetricMeanAbsolutePercentageError(_Error):
-    """The mean of `200 * abs(y_pred - y_true) / (abs(y_true) + abs(y_pred))`, known as sMAPE.
+    """The symmetric mean absolute percentage error (sMAPE), which stays bounded for targets near 0.
 
-    Unlike `MeanAbsolutePercentageError`, it stays bounded where a label is 0 or close to it. A
-    sample whose label and prediction are both 0 has no error.
+    It is the mean of `200 * abs(y_pred - y_true) / (abs(y_true) + abs(y_pred))`. An element whose
+    target and prediction are both 0 has no error. Both arguments hold numbers in the same shape.
 
     Returns:
-        A percentage from 0 to 200, or with `multioutput="raw_values"` one for each output.
+        A percentage from 0 to 200, or with `multioutput="raw_values"` an array with an entry for
+        each output.
 
-    >>> SymmetricMeanAbsolutePercentageError()([1, 0], [3, 0])
-    50.0
+    Example:
+        >>> SymmetricMeanAbsolutePercentageError()([1, 0], [3, 0])
+        50.0
     """
 
     formula = regression.symmetric_mean_absolute_percentage_error
@@ -154,10 +187,18 @@ class SymmetricMeanAbsolutePercentageError(_Error):
 
 @configured
 class MeanSquaredLogarithmicError(_Error):
-    """The mean of `(log(1 + y_pred) - log(1 + y_true)) ** 2`, with negative values raised to 0.
+    """The mean squared logarithmic error (MSLE), for targets that span orders of magnitude.
 
-    >>> MeanSquaredLogarithmicError()([1], [3])
-    0.4805
+    It is the mean of `(log(1 + y_pred) - log(1 + y_true)) ** 2`. Values below 1e-7, negative ones
+    included, are raised to that first. Both arguments hold numbers in the same shape.
+
+    Returns:
+        The weighted mean over all elements, or with `multioutput="raw_values"` an array with an
+        entry for each output.
+
+    Example:
+        >>> MeanSquaredLogarithmicError()([1], [3])
+        0.4805
     """
 
     formula = regression.mean_squared_logarithmic_error
@@ -168,10 +209,17 @@ class MeanSquaredLogarithmicError(_Error):
 
 @configured
 class LogCoshError(_Error):
-    """The mean of `log(cosh(y_pred - y_true))`.
+    """The mean log-cosh error, which is quadratic for small errors and linear for large ones.
 
-    >>> LogCoshError()([0], [1])
-    0.4338
+    It is the mean of `log(cosh(y_pred - y_true))`. Both arguments hold numbers in the same shape.
+
+    Returns:
+        The weighted mean over all elements, or with `multioutput="raw_values"` an array with an
+        entry for each output.
+
+    Example:
+        >>> LogCoshError()([0], [1])
+        0.4338
     """
 
     formula = regression.log_cosh
@@ -182,10 +230,19 @@ class LogCoshError(_Error):
 
 @configured
 class Poisson(_Error):
-    """The mean of `y_pred - y_true * log(y_pred)`, for predicted rates.
+    """The mean Poisson loss, for predicted rates of counted events.
 
-    >>> Poisson()([1], [2])
-    1.3069
+    It is the mean of `y_pred - y_true * log(y_pred + 1e-7)`, the negative log-likelihood without
+    the term that depends only on the counts, so it may be negative. The predictions are rates, not
+    their logarithms. Both arguments hold numbers in the same shape.
+
+    Returns:
+        The weighted mean over all elements, or with `multioutput="raw_values"` an array with an
+        entry for each output.
+
+    Example:
+        >>> Poisson()([1], [2])
+        1.3069
     """
 
     formula = regression.poisson
@@ -196,10 +253,21 @@ class Poisson(_Error):
 
 @configured
 class CosineSimilarity(MeanOfFormula):
-    """The mean cosine between vectors along `axis`.
+    """How closely predicted vectors point in the direction of the true ones.
 
-    >>> CosineSimilarity()([[1, 0]], [[3, 4]])
-    0.600
+    Each sample's value is `sum(y_true * y_pred) / (norm(y_true) * norm(y_pred))`, which is 0 if
+    either vector is all zeros. Both arguments have the shape `(..., dimensions)`. Unlike the loss
+    of the same name, it is not negated.
+
+    Args:
+        axis: The axis that holds the entries of each vector.
+
+    Returns:
+        The weighted mean over the vectors, as a float from -1 to 1.
+
+    Example:
+        >>> CosineSimilarity()([[1, 0]], [[3, 4]])
+        0.600
     """
 
     formula = similarity.cosine

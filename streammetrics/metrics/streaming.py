@@ -55,7 +55,19 @@ class StreamingMetric(Metric):
     def update_state(self, y_true: Input, y_pred: Input, sample_weight: Input = None) -> None:
         """Take in one batch. A refused batch changes nothing.
 
-        `sample_weight` is a scalar, or lines up with the leading axes. Weight 0 removes a sample.
+        The class says which shapes it takes. The first batch settles what the shapes mean, and
+        later ones are read in the same way until `reset_state()`.
+
+        Raises:
+            InputError: If the shapes or the values do not suit the metric. For bad values on an
+                accelerator, the batch is left out and the error comes when the state is next read.
+
+        Example:
+            >>> import streammetrics as sm
+            >>> mae = sm.MeanAbsoluteError()
+            >>> mae.update_state([0, 0], [1, 5], sample_weight=[3, 1])
+            >>> mae.result()
+            2.0
         """
         if (compiler := active_compiler()) is None:
             update(self, (y_true, y_pred, sample_weight))

@@ -70,11 +70,12 @@ class BoxCOCOMetrics(Metric):
         and `large`, `Recall@[max_detections=...]` for each limit, and `Recall@[area=...]`. An entry
         is NaN if no true box counts towards it.
 
-    >>> truth = [{"boxes": [[0, 0, 10, 10]], "labels": [0]}]
-    >>> found = [{"boxes": [[0, 0, 10, 6]], "labels": [0], "scores": [0.9]}]
-    >>> result = BoxCOCOMetrics("xywh")(truth, found)
-    >>> result["MaP"], result["MaP@[IoU=50]"], result["MaP@[area=large]"]
-    (0.3, 1.0, nan)
+    Example:
+        >>> truth = [{"boxes": [[0, 0, 10, 10]], "labels": [0]}]
+        >>> found = [{"boxes": [[0, 0, 10, 6]], "labels": [0], "scores": [0.9]}]
+        >>> result = BoxCOCOMetrics("xywh")(truth, found)
+        >>> result["MaP"], result["MaP@[IoU=50]"], result["MaP@[area=large]"]
+        (0.3, 1.0, nan)
     """
 
     direction = "max"
@@ -110,7 +111,14 @@ class BoxCOCOMetrics(Metric):
         return Settings(self._thresholds)
 
     def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
-        """Match the detections of a batch of images. The boxes themselves are not kept."""
+        """Match the detections of a batch of images. A refused batch changes nothing.
+
+        Args:
+            y_true: The true `boxes` and `labels`, as a list with a dict for each image, or as one
+                dict of padded arrays.
+            y_pred: The detected `boxes`, `labels` and `scores`, in either of those forms.
+            sample_weight: 1 for each image that counts, and 0 for each that is left out.
+        """
         batch = read_batch(
             y_true, y_pred, sample_weight, self.bounding_box_format, self.class_names
         )
@@ -137,9 +145,18 @@ class BoxCOCOMetrics(Metric):
 
     @reads_state
     def per_class(self) -> ndarray:
-        """The `MaP` of each class, by class id. It is NaN for a class without a true box.
+        """The `MaP` of each class.
 
-        There is an entry for each of `class_names`, or else up to the highest id seen.
+        Returns:
+            An array by class id, with an entry for each of `class_names`, or else up to the highest
+            id seen. It is NaN for a class without a true box.
+
+        Example:
+            >>> truth = {"boxes": [[0, 0, 10, 10]], "labels": [1]}
+            >>> coco = BoxCOCOMetrics("xywh")
+            >>> coco.update_state([truth], [{**truth, "scores": [0.9]}])
+            >>> coco.per_class()
+            array([nan,  1.])
         """
         curves = self._curves()
         values = np.full(len(self.class_names or range(curves.highest_id + 1)), np.nan)

@@ -44,10 +44,11 @@ class ByQuery(KeepsRows):
         The result of `metric` on those lists: the mean over the queries, or a dict for a
         collection.
 
-    >>> by_query = ByQuery("mrr")
-    >>> by_query.update_state([0, 1, 0], [0.9, 0.8, 0.3], groups=["cats", "dogs", "dogs"])
-    >>> by_query([1], [0.5], groups=["cats"])
-    0.75
+    Example:
+        >>> by_query = ByQuery("mrr")
+        >>> by_query.update_state([0, 1, 0], [0.9, 0.8, 0.3], groups=["cats", "dogs", "dogs"])
+        >>> by_query([1], [0.5], groups=["cats"])
+        0.75
     """
 
     metric: Any = option(TEMPLATE)
@@ -72,9 +73,13 @@ class ByQuery(KeepsRows):
     def update_state(
         self, y_true: Input, y_pred: Input, sample_weight: Input = None, *, groups: Any
     ) -> None:
-        """Keep a relevance, a score and a query id for each item. A refused batch changes nothing.
+        """Keep a batch with a row for each item. A refused batch changes nothing.
 
-        The ids in `groups` are integers of any size, or text.
+        Args:
+            y_true: The relevance of each item. An item with a negative one is left out.
+            y_pred: The score of each item.
+            sample_weight: One number, or a weight for each row. A row of weight 0 is skipped.
+            groups: The id of each item's query. The ids are all integers, of any size, or all text.
         """
         rows = Rows.read(y_true, y_pred, sample_weight)
         rows.require_numbers()

@@ -49,11 +49,12 @@ class EpochMetric(KeepsRows):
     Returns:
         What `fn` returns or, for a SciPy test, its `statistic`. It is 0 before any data.
 
-    >>> import numpy as np
-    >>> median_error = EpochMetric(lambda y_true, y_pred: np.median(abs(y_true - y_pred)))
-    >>> median_error.update_state([1, 2], [2, 4])
-    >>> median_error([3], [9])
-    2.0
+    Example:
+        >>> import numpy as np
+        >>> median_error = EpochMetric(lambda y_true, y_pred: np.median(abs(y_true - y_pred)))
+        >>> median_error.update_state([1, 2], [2, 4])
+        >>> median_error([3], [9])
+        2.0
     """
 
     _checks = KeepsRows._checks | {
@@ -97,7 +98,13 @@ class EpochMetric(KeepsRows):
     @on_host
     @blamed
     def update_state(self, y_true: Input, y_pred: Input, sample_weight: Input = None) -> None:
-        """Keep a copy of one batch. A refused batch changes nothing."""
+        """Keep a copy of one batch. A refused batch changes nothing.
+
+        Args:
+            y_true: The labels, with a row for each sample.
+            y_pred: The predictions, with a row for each sample.
+            sample_weight: One number, or a weight for each row. A row of weight 0 is skipped.
+        """
         rows = Rows.read(y_true, y_pred, sample_weight)
         if not self._takes_weights:
             is_counted = rows.weights != 0

@@ -26,8 +26,9 @@ class SpearmanCorrelation(KeepsRows):
         A number from -1 to 1. It is NaN if all labels or all predictions are equal, and 0 before
         any data.
 
-    >>> SpearmanCorrelation()([1, 2, 3, 4], [1, 30, 20, 400])
-    0.800
+    Example:
+        >>> SpearmanCorrelation()([1, 2, 3, 4], [1, 30, 20, 400])
+        0.800
     """
 
     direction = "max"
@@ -39,7 +40,13 @@ class SpearmanCorrelation(KeepsRows):
     @on_host
     @blamed
     def update_state(self, y_true: Input, y_pred: Input, sample_weight: Input = None) -> None:
-        """Keep a copy of one batch. A refused batch changes nothing."""
+        """Keep a copy of one batch. A refused batch changes nothing.
+
+        Args:
+            y_true: One target for each sample.
+            y_pred: One prediction for each sample.
+            sample_weight: One number, or a weight for each sample. A sample of weight 0 is skipped.
+        """
         rows = Rows.read(y_true, y_pred, sample_weight)
         rows.require_numbers()
         for rule in NOT_NAN.values():

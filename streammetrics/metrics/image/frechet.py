@@ -53,11 +53,12 @@ class FrechetDistance(Metric):
     Returns:
         The distance, which is 0 for equal sets. It is NaN while either set has under two rows.
 
-    >>> metric = FrechetDistance()
-    >>> metric.update_state([[0, 0], [2, 0], [0, 2], [2, 2]], None)
-    >>> metric.update_state(None, [[1, 1], [5, 1], [1, 3], [5, 7]])
-    >>> metric.result()
-    12.3933
+    Example:
+        >>> metric = FrechetDistance()
+        >>> metric.update_state([[0, 0], [2, 0], [0, 2], [2, 2]], None)
+        >>> metric.update_state(None, [[1, 1], [5, 1], [1, 3], [5, 7]])
+        >>> metric.result()
+        12.3933
     """
 
     direction = "min"

@@ -42,9 +42,10 @@ class PSNR(_MeanOverImages):
     Returns:
         The mean over images, weighted by one `sample_weight` for each image.
 
-    >>> import numpy as np
-    >>> PSNR()(np.zeros((2, 8, 8, 3)), np.full((2, 8, 8, 3), 0.1))
-    20.0
+    Example:
+        >>> import numpy as np
+        >>> PSNR()(np.zeros((2, 8, 8, 3)), np.full((2, 8, 8, 3), 0.1))
+        20.0
     """
 
     formula = images.psnr
@@ -80,10 +81,11 @@ class SSIM(_MeanOverImages):
         The mean over images, weighted by one `sample_weight` for each image. It lies between -1
         and 1, and is 1 for perfect images.
 
-    >>> import numpy as np
-    >>> ramp = np.linspace(0, 1, 256).reshape(1, 16, 16, 1)
-    >>> SSIM()(ramp, ramp / 2)
-    0.6521
+    Example:
+        >>> import numpy as np
+        >>> ramp = np.linspace(0, 1, 256).reshape(1, 16, 16, 1)
+        >>> SSIM()(ramp, ramp / 2)
+        0.6521
     """
 
     formula = images.ssim
@@ -120,10 +122,11 @@ class MultiScaleSSIM(_MeanOverImages):
         The mean over images, weighted by one `sample_weight` for each image. It lies between 0
         and 1, and is 1 for perfect images.
 
-    >>> import numpy as np
-    >>> ramp = np.linspace(0, 1, 1024).reshape(1, 32, 32, 1)
-    >>> MultiScaleSSIM(power_factors=[0.5, 0.5])(ramp, ramp / 2)
-    0.7443
+    Example:
+        >>> import numpy as np
+        >>> ramp = np.linspace(0, 1, 1024).reshape(1, 32, 32, 1)
+        >>> MultiScaleSSIM(power_factors=[0.5, 0.5])(ramp, ramp / 2)
+        0.7443
     """
 
     formula = images.multi_scale_ssim

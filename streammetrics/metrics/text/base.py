@@ -31,7 +31,13 @@ class OverlapMetric(TextMetric):
     result_range: ClassVar[tuple[float, float]] = 0, 1
 
     def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
-        """Take in a batch. Each sample has one reference or a list of them, and one prediction."""
+        """Take in a batch of texts. A refused batch changes nothing.
+
+        Args:
+            y_true: For each sample, its reference text or a list of them.
+            y_pred: The generated text of each sample.
+            sample_weight: One number, or a weight for each sample. A sample of weight 0 is skipped.
+        """
         texts = read_texts(y_true, y_pred, sample_weight)
         self.samples.add(len(texts.weights))
         for block in texts.blocks():

@@ -60,7 +60,13 @@ class _TranscriptErrorRate(_EditRate):
     """Cuts one text into the units that are edited."""
 
     def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
-        """Take in a batch of true transcripts and of predicted ones."""
+        """Take in a batch of transcripts. A refused batch changes nothing.
+
+        Args:
+            y_true: The true text of each sample, as a list, an array or a column of strings.
+            y_pred: The predicted text of each sample.
+            sample_weight: One number, or a weight for each sample. A sample of weight 0 is skipped.
+        """
         texts, tokens = read_texts(y_true, y_pred, sample_weight), type(self)._tokens
         if len(texts.references) > len(texts.hypotheses):
             raise InputError(
@@ -82,8 +88,9 @@ class WordErrorRate(_TranscriptErrorRate):
         A float from 0, which insertions can take above 1. If every reference is empty, it is the
         number of inserted words.
 
-    >>> WordErrorRate()(["we ship on friday", "no"], ["we shop friday", "no no no"])
-    0.8
+    Example:
+        >>> WordErrorRate()(["we ship on friday", "no"], ["we shop friday", "no no no"])
+        0.8
     """
 
     _tokens = str.split
@@ -101,8 +108,9 @@ class CharacterErrorRate(_TranscriptErrorRate):
         A float from 0, which insertions can take above 1. If every reference is empty, it is the
         number of inserted characters.
 
-    >>> CharacterErrorRate()(["we ship on friday", "no"], ["we shop friday", "no no no"])
-    0.5263
+    Example:
+        >>> CharacterErrorRate()(["we ship on friday", "no"], ["we shop friday", "no no no"])
+        0.5263
     """
 
     _tokens = str.strip
@@ -124,17 +132,24 @@ class EditDistance(_EditRate):
     Returns:
         A float from 0. If every true row is empty, `normalize` divides by 1.
 
-    >>> EditDistance()([[0, 1, 2]], [[1, 2, 0]])
-    0.6667
-    >>> EditDistance(normalize=False, ignore_class=-1)([[7, 8], [7, -1]], [[7], [9, 9, 9]])
-    2.0
+    Example:
+        >>> EditDistance()([[0, 1, 2]], [[1, 2, 0]])
+        0.6667
+        >>> EditDistance(normalize=False, ignore_class=-1)([[7, 8], [7, -1]], [[7], [9, 9, 9]])
+        2.0
     """
 
     normalize: bool = option(FLAG, default=True)
     ignore_class: Ignored | None = field(default=None, kw_only=True)
 
     def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
-        """Take in a batch of true rows and of predicted ones."""
+        """Take in a batch of rows. A refused batch changes nothing.
+
+        Args:
+            y_true: A row of true tokens or ids for each sample. The rows may differ in length.
+            y_pred: A row of predicted tokens or ids for each sample.
+            sample_weight: One number, or a weight for each row. A row of weight 0 is skipped.
+        """
         true, predicted = unpacked(y_true), unpacked(y_pred)
         if _is_row_of_ids(y_true) and _is_row_of_ids(y_pred) and (true or predicted):
             true, predicted = [true], [predicted]

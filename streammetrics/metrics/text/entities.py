@@ -40,9 +40,10 @@ class EntityF1Score(TextMetric):
     Returns:
         A float from 0 to 1.
 
-    >>> true, predicted = [["B-PER", "I-PER", "O", "B-LOC"]], [["B-PER", "I-LOC", "O", "B-LOC"]]
-    >>> EntityF1Score()(true, predicted), EntityF1Score(strict=True)(true, predicted)
-    (0.4, 0.5)
+    Example:
+        >>> true, predicted = [["B-PER", "I-PER", "O", "B-LOC"]], [["B-PER", "I-LOC", "O", "B-LOC"]]
+        >>> EntityF1Score()(true, predicted), EntityF1Score(strict=True)(true, predicted)
+        (0.4, 0.5)
     """
 
     direction = "max"
@@ -63,7 +64,14 @@ class EntityF1Score(TextMetric):
         self.counts = self.add_list(name="counts")
 
     def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
-        """Take in a batch of sentences."""
+        """Take in a batch of sentences. A refused batch changes nothing.
+
+        Args:
+            y_true: A row of true tags for each sentence, or with `class_names` a row of ids.
+            y_pred: The predicted tags or ids, or with `class_names` a row of scores for each
+                position.
+            sample_weight: One number, a weight for each sentence, or a 0 or 1 for each position.
+        """
         tagged = self._reader.read(y_true, y_pred, sample_weight)
         self.samples.add(np.count_nonzero(tagged.lengths))
         self.types.append(np.array(tagged.type_names, str))
@@ -84,9 +92,17 @@ class EntityF1Score(TextMetric):
 
     @reads_state
     def per_class(self) -> dict[str, float]:
-        """The F1 score of each type of entity, by name in alphabetical order.
+        """The F1 score of each type of entity.
 
-        A type in `class_names` that has been neither true nor predicted has NaN.
+        Returns:
+            A dict by the type's name, in alphabetical order. A type in `class_names` that has been
+            neither true nor predicted has NaN.
+
+        Example:
+            >>> f1 = EntityF1Score()
+            >>> f1.update_state([["B-PER", "O", "B-LOC"]], [["B-PER", "O", "O"]])
+            >>> f1.per_class()
+            {'LOC': 0.0, 'PER': 1.0}
         """
         scores = dict.fromkeys(self._reader.type_names, np.nan)
         for name, counts in zip(*self._totals(), strict=True):

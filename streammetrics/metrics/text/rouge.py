@@ -97,8 +97,9 @@ class RougeN(_Rouge):
     Returns:
         A dict of `precision`, `recall` and `f1_score`, each a mean over samples from 0 to 1.
 
-    >>> RougeN(1)(["The red fox crossed the road."], ["the fox crossed a red road today"])
-    {'precision': 0.7143, 'recall': 0.8333, 'f1_score': 0.7692}
+    Example:
+        >>> RougeN(1)(["The red fox crossed the road."], ["the fox crossed a red road today"])
+        {'precision': 0.7143, 'recall': 0.8333, 'f1_score': 0.7692}
     """
 
     order: int = option(integer_from(1), default=2)
@@ -131,8 +132,9 @@ class RougeL(_Rouge):
     Returns:
         A dict of `precision`, `recall` and `f1_score`, each a mean over samples from 0 to 1.
 
-    >>> RougeL()(["The red fox crossed the road."], ["the fox crossed a red road today"])
-    {'precision': 0.5714, 'recall': 0.6667, 'f1_score': 0.6154}
+    Example:
+        >>> RougeL()(["The red fox crossed the road."], ["the fox crossed a red road today"])
+        {'precision': 0.5714, 'recall': 0.6667, 'f1_score': 0.6154}
     """
 
     use_stemmer: bool = option(FLAG, default=False)

@@ -44,8 +44,9 @@ class Bleu(OverlapMetric):
     Returns:
         A float from 0 to 1. Papers report 100 times this.
 
-    >>> Bleu()([["a b c d", "a b c d e f g"]], ["a b c d e f"])
-    0.8465
+    Example:
+        >>> Bleu()([["a b c d", "a b c d e f g"]], ["a b c d e f"])
+        0.8465
     """
 
     tokenizer: Tokenizer | None = option(TOKENIZER, default=None)
@@ -105,8 +106,9 @@ class ChrF(OverlapMetric):
     Returns:
         A float from 0 to 1. Papers report 100 times this.
 
-    >>> ChrF()(["the night train", "good"], ["the night train", "xyz"])
-    0.8952
+    Example:
+        >>> ChrF()(["the night train", "good"], ["the night train", "xyz"])
+        0.8952
     """
 
     char_order: int = option(integer_from(1), default=6)
