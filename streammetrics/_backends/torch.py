@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 import torch
-from numpy import ndarray
-from torch import Tensor
+from numpy import from_dlpack, ndarray
+from torch import Tensor, to_dlpack
 from torch.nn import functional
 
 from streammetrics._backends.base import (
@@ -27,6 +27,8 @@ from streammetrics._backends.versions import is_older, require_version
 require_version("torch")
 
 _SMALL = 1 << 14
+_NUMPY_TYPES = {torch.float16, torch.float32, torch.float64, torch.bool}
+_NUMPY_TYPES |= {torch.uint8, torch.int32, torch.int64}
 
 
 def _is_transformed(x: Tensor) -> bool:
@@ -42,9 +44,7 @@ class _Exported:
     """Lends a tensor's memory to NumPy. `Tensor.numpy()` would leave it unable to resize."""
 
     __slots__ = ("capsule",)
-
-    def __init__(self, x: Tensor) -> None:
-        self.capsule = torch.to_dlpack(x)
+    capsule: object
 
     def __dlpack__(self, **_: object) -> Any:
         return self.capsule
@@ -108,7 +108,22 @@ class Torch(Backend):
             if x.dtype is torch.bfloat16:
                 return self.to_host(x.detach().view(torch.uint16)).view(BFLOAT16)
             x = x.float()
-        return np.from_dlpack(_Exported(x))
+        exported = _Exported()
+        exported.capsule = to_dlpack(x)
+        return from_dlpack(exported)
+
+    def viewed(self, x: Tensor) -> ndarray | None:
+        """A quicker `to_host` for an ordinary tensor on a CPU. It gives None for any other."""
+        if self.is_on_device(x) or x.__dict__ or x.is_neg():  # An attribute may be a Keras mask.
+            return None
+        exported = _Exported()
+        try:
+            if x.dtype not in _NUMPY_TYPES:
+                return self.to_host(x) if x.dtype is torch.bfloat16 else None
+            exported.capsule = to_dlpack(x)
+        except (RuntimeError, BufferError, Unreadable):  # It is sparse, nested or without values.
+            return None
+        return from_dlpack(exported)
 
     def _vectors_to_host(self, vectors: Sequence[Tensor]) -> list[ndarray]:
         """As bytes, so that all types share one transfer."""

@@ -23,7 +23,7 @@ from streammetrics._inputs.ragged import padded_rows
 from streammetrics._inputs.schema import Schema
 from streammetrics._state.transaction import atomically, current_transaction
 
-_MOST_QUEUES = 32
+_MOST_QUEUES = 16
 
 
 class Owner(HasState, Protocol):

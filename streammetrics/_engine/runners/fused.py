@@ -58,9 +58,8 @@ class FusedRunner(HostRunner):
         self._traced: dict[int, _Traced] = {}
         self.traced(max(inputs[position].size for position in self.sized_inputs))
 
-    def values_per_block(self, group: ComputeGroup) -> int:
-        width = group.alignment.width
-        return blocks.samples_in(self._block_elements, width) * width
+    def _samples_per_block(self, group: ComputeGroup) -> int:
+        return blocks.samples_in(self._block_elements, group.alignment.width)
 
     def traced(self, values: int) -> _Traced:
         """The kernel for blocks of about so many values. Any of them is right for any block.

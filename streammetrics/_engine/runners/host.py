@@ -1,7 +1,7 @@
 """The runner for NumPy arrays, which tensors on a CPU are read as."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -25,9 +25,9 @@ from streammetrics._inputs.rules import BrokenRule
 from streammetrics._inputs.samples import Block, Samples
 from streammetrics._state import statistics
 
-_TINY_BATCH = 1 << 10
+_SMALL_BATCH = 1 << 13
 """Up to this many values, copying a batch costs less than the NumPy calls that measure it."""
-_MOST_QUEUED_VALUES = 1 << 15
+_MOST_QUEUED_VALUES = 1 << 17
 
 
 class HostRunner(Runner):
@@ -37,13 +37,15 @@ class HostRunner(Runner):
         super().__init__(plan)
         self.sized_inputs = [_largest_input(group) for group in plan.groups]
         """The positions of the inputs that tell how many values a batch has."""
-        self.block_values = min(map(self.values_per_block, plan.groups), default=0)
+        self.block_samples = {group: self._samples_per_block(group) for group in plan.groups}
+        sizes = [n * group.alignment.width for group, n in self.block_samples.items()]
+        self.block_values = min(sizes, default=0)
+        """A batch with no more values than this is a single block."""
         if any(group.per_item for group in plan.groups):
             self.block_values = 0  # Even a small batch may have too many items.
 
-    def values_per_block(self, group: ComputeGroup) -> int:
-        width = group.alignment.width
-        return blocks.samples_on_host(group.alignment, group.spec) * width
+    def _samples_per_block(self, group: ComputeGroup) -> int:
+        return blocks.samples_on_host(group.alignment, group.spec)
 
     def is_one_block(self, inputs: Sequence[Array]) -> bool:
         return sum([inputs[position].size for position in self.sized_inputs]) <= self.block_values
@@ -61,8 +63,8 @@ class HostRunner(Runner):
                 plan.fold(targets, found)
                 return
             for group in plan.groups:
-                # Keeping each block's statistic until the end would take memory by the batch.
-                for measured in self._each_block(group, group.arranged(NUMPY, inputs)):
+                each = self._each_block(group, group.arranged(NUMPY, inputs))
+                for measured in _joined_while_small(each):
                     plan.fold(targets, [measured if x is group else None for x in plan.groups])
         except BrokenRule as broken:
             raise group.error(broken.args[0], members, inputs) from None
@@ -84,9 +86,20 @@ class HostRunner(Runner):
             yield group.scored(NUMPY, sums)
 
     def _in_threads(self, group: ComputeGroup, batch: Block) -> Iterator[Measured | None]:
-        samples = self.values_per_block(group) // group.alignment.width
-        indices = blocks.cut(group.layout.positions(batch.p), samples)
+        indices = blocks.cut(group.layout.positions(batch.p), self.block_samples[group])
         return blocks.each_block(NUMPY, lambda i: self.measure(group, batch.at(i)), indices)
+
+
+def _joined_while_small(found: Iterable[Measured | None]) -> Iterator[Measured | None]:
+    """Join the findings of blocks, since each fold takes time, but never hold many numbers."""
+    held, size = [], 0
+    for measured in found:
+        size += statistics.size(measured)
+        if size > _MOST_QUEUED_VALUES:
+            yield measured
+        else:
+            held.append(measured)
+    yield joined(held)
 
 
 def _largest_input(group: ComputeGroup) -> int:
@@ -104,7 +117,7 @@ def in_order(group: ComputeGroup, inputs: Sequence[Array]) -> Block:
 
 
 class HostQueue(Queue):
-    """Keeps a copy of a tiny batch, to measure many at once, and the statistics of a small one.
+    """Keeps a copy of a small batch, to measure many at once, or the statistics of a larger one.
 
     Either is checked at once, so that the update of a bad batch raises.
     """
@@ -113,7 +126,7 @@ class HostQueue(Queue):
         self.runner, self.groups = runner, runner.plan.groups
         self.copiers = [_Copier(group) for group in self.groups]
         can_copy = not any(group.layout.whole_items for group in self.groups)
-        self.most_copied = _TINY_BATCH if can_copy else 0
+        self.most_copied = _SMALL_BATCH if can_copy else 0
         self.copies: list[list[_Copy]] = []
         self.measured: list[list[Measured | None]] = []
         self.held_values = 0.0
@@ -153,7 +166,7 @@ _Copy = tuple[bytes, bytes, bytes]
 
 
 class _Copier:
-    """Checks and copies the tiny batches of one compute group, and later measures them all."""
+    """Checks and copies the small batches of one compute group, and later measures them all."""
 
     def __init__(self, group: ComputeGroup) -> None:
         self.group, layout = group, group.layout
