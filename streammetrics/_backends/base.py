@@ -511,14 +511,18 @@ class Backend:
         return self.row_max(x if weights is None else self.where(weights != 0, x, -math.inf))
 
     def pivot(self, x: Array, weights: Array | None) -> Array:
-        """A value to take deviations from, for each column: itself, if they are all the same."""
+        """A value to take deviations from, for each column: itself, if they are all the same.
+
+        It must lie among the samples that carry the weight, or the variance loses its digits.
+        """
         x = self.moveaxis(self.wide(x), 0, -1)
-        is_kept = x == x if weights is None else self.moveaxis(self.nonzero(weights), 0, -1)
-        is_kept = self.spread(is_kept[None, ...] if is_kept.ndim < x.ndim else is_kept, x)
-        x = self.where(is_kept, x, 0.0)
-        first = self.pick(x, self.row_argmax(self.cast(is_kept, self.int32)))
-        deviations = self.row_sum(self.where(is_kept, x - first[..., None], 0.0))
-        return first + self.ratio(deviations, self.wide(self.row_count(is_kept)))
+        sizes = abs(self.wide(x == x if weights is None else self.moveaxis(weights, 0, -1)))
+        sizes = self.spread(sizes[None, ...] if sizes.ndim < x.ndim else sizes, x)
+        x = self.where(sizes != 0, x, 0.0)
+        heaviest = self.row_argmax(sizes)
+        shares = self.ratio(sizes, self.pick(sizes, heaviest)[..., None])
+        start = self.pick(x, heaviest)
+        return start + self.ratio(self.row_dot(shares, x - start[..., None]), self.row_sum(shares))
 
     def deviations(self, x: Array, centre: Array) -> Array:
         return self.wide(x) - centre[None, ...]

@@ -325,11 +325,13 @@ class NumPy(Backend):
         return float(_largest(x))
 
     def pivot(self, x: ndarray, weights: ndarray | None) -> Any:
+        heaviest = 0 if weights is None else abs(weights).argmax(0)
         if x.ndim == 1:
-            return float(x[0])
-        first = 0 if weights is None or weights.ndim == 1 else (weights != 0).argmax(0)
-        centre = x[first, np.arange(x.shape[1])].astype(float)
-        return centre if np.ndim(first) == 0 else np.where((weights != 0).any(0), centre, 0)  # type: ignore[union-attr]
+            return float(x[heaviest])
+        centre = x[heaviest, np.arange(x.shape[1])].astype(float)
+        if weights is None or weights.ndim == 1:
+            return centre
+        return np.where((weights != 0).any(0), centre, 0)
 
     def deviations(self, x: ndarray, centre: Array) -> Array:
         deviations = x.astype(float)

@@ -24,6 +24,7 @@ from streammetrics._backends.loops.graph import (
 
 _MOST_SORTED = 32
 """Beyond this, NumPy's vectorised sort beats the loop's heap by more than fusing saves."""
+_MOST_WEIGHT_RATIO = 4096.0
 
 
 class Loop(Backend):
@@ -224,6 +225,11 @@ class Loop(Backend):
 
     def pivot(self, x: Node, weights: Node | None) -> Node:
         is_kept = self.graph.cast(True, BOOL) if weights is None else self.nonzero(weights)
+        if weights is not None and self.is_float(weights):
+            # The loop takes the first sample that counts, which is no centre for far heavier ones.
+            size = abs(self.wide(weights))
+            first_size = self._effect("first", size, is_kept, detail=size.width)
+            self._decline_if(size > _MOST_WEIGHT_RATIO * first_size)
         return self._effect("first", self.wide(x), is_kept, detail=x.width)
 
     def deviations(self, x: Node, centre: Node) -> Node:
