@@ -54,6 +54,11 @@ def _is_finite(x: Tensor) -> bool:
     return math.isfinite(x.detach().sum().item())
 
 
+def _has_channels_first(rows: Tensor) -> bool:
+    """Whether the last axis is axis 1 in memory. Making rows of it would then copy the tensor."""
+    return rows.ndim > 2 and rows.movedim(-1, 1).is_contiguous()
+
+
 class Torch(Backend):
     """Its fused cross-entropies give NaN for infinite logits, so their results are looked at."""
 
@@ -234,16 +239,26 @@ class Torch(Backend):
         return x.topk(k).indices
 
     def log_softmax(self, logits: Tensor) -> Array:
-        if self._may_read(logits) and _is_finite((fused := logits.log_softmax(-1))[..., 0]):
-            return fused
+        if self._may_read(logits):
+            if _has_channels_first(logits):
+                fused = logits.movedim(-1, 1).log_softmax(1).movedim(1, -1)
+            else:
+                fused = logits.log_softmax(-1)
+            if _is_finite(fused[..., 0]):
+                return fused
         return super().log_softmax(logits)
 
     def sparse_cross_entropy(self, logits: Tensor, ids: Tensor) -> Array:
         if self._may_read(logits):
-            is_flat = logits.ndim == 2  # Even a needless reshape is a step of the backward pass.
-            flat = (logits, ids) if is_flat else (self.flat(logits, True), self.flat(ids, False))
-            if _is_finite(fused := functional.cross_entropy(*flat, reduction="none")):
-                return fused if is_flat else fused.reshape(ids.shape)
+            if logits.ndim == 2:  # Even a needless reshape is a step of the backward pass.
+                fused = functional.cross_entropy(logits, ids, reduction="none")
+            elif _has_channels_first(logits):
+                fused = functional.cross_entropy(logits.movedim(-1, 1), ids, reduction="none")
+            else:
+                flat = self.flat(logits, True), self.flat(ids, False)
+                fused = functional.cross_entropy(*flat, reduction="none").reshape(ids.shape)
+            if _is_finite(fused):
+                return fused
         return super().sparse_cross_entropy(logits, ids)
 
     def inner_products(self, a: Tensor, b: Tensor) -> Tensor:
