@@ -35,7 +35,7 @@ def load_translator(name="google-t5/t5-small"):
 
 
 def main(translate, batch_size=4):
-    metrics = sm.MetricCollection({"bleu": sm.Bleu(), "chrf": sm.ChrF(), "wer": sm.WordErrorRate()})
+    metrics = sm.MetricCollection(["bleu", "chrf", "wer"])
     for start in range(0, len(PAIRS), batch_size):
         english, german = zip(*PAIRS[start : start + batch_size], strict=True)
         metrics.update_state(german, translate(english))  # The metrics take text, not token ids.

@@ -52,9 +52,9 @@ def main():
     train = sm.MetricCollection([sm.Mean(name="loss"), "accuracy"])
     val = train.clone(prefix="val_")
     history = sm.History()
-    weights_by_epoch = []
+    best_weights = model.weights
 
-    for epoch in range(100):
+    for epoch in history.epochs(100):
         with train.epoch(history):
             for inputs, targets in batches(x, y, rng.permutation(len(y))):
                 scores = model.step(inputs, targets)
@@ -64,17 +64,18 @@ def main():
                 scores = model(inputs)
                 val.update_state(targets, scores, loss=loss_fn(targets, scores))
         print(f"epoch {epoch:2}: {train} - {val}")
-        weights_by_epoch.append(model.weights)
+        if history.is_best("val_loss"):
+            best_weights = model.weights  # No copy is needed, since each step makes new arrays.
         if history.should_stop("val_loss", patience=5):
             break
 
     best_epoch, best_loss = history.best("val_loss")
-    model.weights = weights_by_epoch[best_epoch]
+    model.weights = best_weights
     print(f"best epoch {best_epoch}: val_loss {best_loss:.4f}")
 
     test = sm.MetricCollection(
         {
-            "loss": loss_fn,
+            "loss": sm.Mean(),
             "accuracy": "accuracy",
             "top_3": sm.SparseTopKCategoricalAccuracy(k=3),
             "f1": sm.F1Score(average="macro"),
@@ -82,7 +83,7 @@ def main():
         },
         prefix="test_",
     )
-    results = test.evaluate(batches(x_test, y_test), model)
+    results = test.evaluate(batches(x_test, y_test), model, loss=loss_fn)
     print(test)
     return results, y_test, model(x_test)
 

@@ -1,9 +1,11 @@
 """Train on a streammetrics loss under autocast, and resume from a checkpoint in mid-epoch.
 
-Stop it at any point and run it again: it ends with the figures of an unbroken run.
+Stop it at any point and run it again: it ends with the figures of an unbroken run, and with the
+weights of the epoch that had the lowest validation loss.
 Needs PyTorch.
 """
 
+import copy
 import sys
 from pathlib import Path
 
@@ -12,6 +14,7 @@ import torch
 import streammetrics as sm
 
 EPOCHS, STEPS_PER_EPOCH, STEPS_PER_CHECKPOINT = 4, 40, 15
+VALIDATION_STEPS = range(10_000, 10_004)
 
 
 def batch_at(step):
@@ -27,19 +30,22 @@ def main(checkpoint):
     model = torch.nn.Linear(5, 5, device=device)
     optimizer = torch.optim.Adam(model.parameters(), lr=0.02)
     loss_fn = sm.losses.SparseCategoricalCrossentropy(from_logits=True)
-    train = sm.MetricCollection([sm.Mean(name="loss"), "accuracy", sm.AUC(multi_label=True)])
+    # An AUC ranks probabilities across samples, so it must be told to apply the softmax.
+    auc = sm.AUC(multi_label=True, from_logits=True)
+    train = sm.MetricCollection([sm.Mean(name="loss"), "accuracy", auc])
+    val = train.clone(prefix="val_")
     history = sm.History()
 
     parts = {"model": model, "optimizer": optimizer, "train": train, "history": history}
-    step = 0
+    step, best_weights = 0, None
     if checkpoint.exists():
         saved = torch.load(checkpoint)
-        step = saved["step"]
+        step, best_weights = saved["step"], saved["best_weights"]
         for name, part in parts.items():
             part.load_state_dict(saved[name])
         print(f"resuming at step {step}")
 
-    for epoch in range(len(history), EPOCHS):
+    for epoch in history.epochs(EPOCHS):  # After a resume, it starts at the unfinished epoch.
         # A state that was saved inside this block continues it, and is not reset.
         with train.epoch(history):
             while step < (epoch + 1) * STEPS_PER_EPOCH:
@@ -54,8 +60,17 @@ def main(checkpoint):
                 step += 1
                 if step % STEPS_PER_CHECKPOINT == 0:
                     state = {name: part.state_dict() for name, part in parts.items()}
-                    torch.save(state | {"step": step}, checkpoint.with_suffix(".tmp"))
+                    state |= {"step": step, "best_weights": best_weights}
+                    torch.save(state, checkpoint.with_suffix(".tmp"))
                     checkpoint.with_suffix(".tmp").replace(checkpoint)
+        with val.epoch(history), torch.no_grad():
+            for inputs, labels in map(batch_at, VALIDATION_STEPS):
+                logits, labels = model(inputs.to(device)), labels.to(device)
+                val.update_state(labels, logits, loss=loss_fn(labels, logits))
+        if history.is_best("val_loss"):
+            best_weights = copy.deepcopy(model.state_dict())
+
+    model.load_state_dict(best_weights)
     print(history)
     return history
 
