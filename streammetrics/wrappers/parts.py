@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextvars import Context
 from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -161,7 +162,11 @@ class Parts(State, Generic[C]):
         # A new part could be refused, for the sake of memory, and that must not come later.
         if is_like_the_last and all(map(contents.by_key.__contains__, batch.keys)):
             checker = self.blank() if contents.checker is None else contents.checker
-            self.feed(checker, rows.args, rows.kwargs)
+            if self.traits.is_formula:
+                # Its state is never read, and the engine is quicker outside a transaction.
+                Context().run(self.feed, checker, rows.args, rows.kwargs)
+            else:
+                self.feed(checker, rows.args, rows.kwargs)
             contents.change(
                 checker=checker,
                 queue=(*contents.queue, Routed(rows.copied(), batch.codes, batch.keys)),
@@ -170,6 +175,9 @@ class Parts(State, Generic[C]):
             if contents.queued_bytes > most_bytes or len(contents.queue) == _MOST_QUEUED_BATCHES:
                 self._flush()
         else:
+            if rows.is_ragged and self.traits.is_formula:
+                # Unequal rows that the metric refuses must not pass by landing in different parts.
+                self.blank().update_state(*rows.args, **rows.kwargs)
             self._flush()
             self._distribute(batch)
             contents.change(signature=signature, row_shapes=rows.row_shapes())

@@ -84,10 +84,9 @@ class RowBatch(NamedTuple):
     def require_aligned(self) -> None:
         """Raise unless every column has an entry for each row. One weight may serve all rows."""
         weights = list(map(shape_of, leaves([self.kwargs.get("sample_weight")])))
-        wanted = (self.length,)
-        if any(shape[:1] != wanted for shape in self.shapes) or any(
-            shape[:1] not in ((), (1,), wanted) for shape in weights
-        ):
+        lengths = {shape[:1] for shape in self.shapes}
+        lengths.update([shape[:1] for shape in weights if shape[:1] not in ((), (1,))])
+        if len(lengths) > 1:
             raise InputError(
                 "inputs and sample_weight must have one entry per row; "
                 f"received shapes {self.shapes + weights}",

@@ -62,7 +62,7 @@ def plain_metrics(metric: Stateful) -> Iterator[Stateful]:
 
 
 def _is_formula(metric: Stateful) -> bool:
-    if isinstance(metric, MeanMetricWrapper) and not metric._is_formula:
+    if isinstance(metric, MeanMetricWrapper) and metric._calls_function:
         return False
     return isinstance(metric, StreamingMetric) and is_built_in(type(metric))
 

@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import attrs
 
@@ -26,26 +26,20 @@ _BRANCHING = 4
 _GROWTH_WHEN_READ = 8
 
 
-class _Run(NamedTuple):
-    """The merge of some consecutive batches, kept for later results."""
-
-    merged: Stateful
-    last_part: Stateful
-    """After a rollback another batch takes this one's place, which shows that the run is stale."""
-
-
 @attrs.define(eq=False)
 class _WindowContents(Contents):
     seen: int = 0
     """The number of batches so far."""
-    runs: dict[range, _Run] = attrs.Factory(dict)
-    """The runs that the latest result used, by the places of their batches."""
+    runs: dict[range, Stateful] = attrs.Factory(dict)
+    """The merges of consecutive batches that the latest result used, by their places."""
+    spare: Stateful | None = None
+    """The part that left the window last. Resetting it is quicker than making a new one."""
     part_bytes: int = 0
     """The size of the latest part that was measured."""
 
 
 class _Window(Parts[_WindowContents]):
-    """A part for each batch, which never changes. Its key is the batch's place in the stream."""
+    """A part for each batch, whose key is the batch's place in the stream."""
 
     empty = _WindowContents
     advice = "Use fewer batches."
@@ -66,11 +60,21 @@ class _Window(Parts[_WindowContents]):
 
     def parts(self) -> Iterator[Stateful]:
         yield from super().parts()
-        yield from (run.merged for run in self.contents.runs.values())
+        yield from self.contents.runs.values()
+        if self.contents.spare is not None:
+            yield self.contents.spare
+
+    def _empty_part(self) -> Stateful:
+        # A user's own reset_state might leave something behind.
+        if (part := self.contents.spare) is None or not self.traits.is_formula:
+            return self.blank()
+        part.reset_state()
+        part._adopt_schema(self.contents.by_key[self.contents.seen - 1])
+        return part
 
     def append(self, args: Sequence[object], kwargs: dict[str, object]) -> None:
         """Make a part of a batch, and drop the oldest one if the window is full."""
-        self.feed(part := self.blank(), args, kwargs)
+        self.feed(part := self._empty_part(), args, kwargs)
         if not part._has_data():
             return
         contents = self.opened()
@@ -84,8 +88,8 @@ class _Window(Parts[_WindowContents]):
             contents.change(row_shapes=row_shapes)
         place, oldest = contents.seen, contents.seen - self.length
         on_rollback(partial(self._undo_append, contents, place, contents.by_key.get(oldest)))
+        contents.spare = contents.by_key.pop(oldest, None)
         contents.by_key[place] = part
-        contents.by_key.pop(oldest, None)
         contents.seen = place + 1
         # Measuring a part takes long, and that of a formula grows only with the number of inputs.
         if has_new_shapes or not self.traits.is_formula:
@@ -94,7 +98,8 @@ class _Window(Parts[_WindowContents]):
         self.require_within_limit(_GROWTH_WHEN_READ * contents.part_bytes + growth)
 
     def _undo_append(self, contents: _WindowContents, place: int, dropped: Stateful | None) -> None:
-        contents.seen = place
+        contents.seen, contents.spare = place, None
+        contents.runs = {}  # Another batch will take this place, so a cached merge would be stale.
         contents.by_key.pop(place, None)
         if dropped is not None:
             contents.by_key[place - self.length] = dropped
@@ -103,13 +108,13 @@ class _Window(Parts[_WindowContents]):
         """A few merged runs of batches, most of which the previous call has already made."""
         contents, runs = self.contents, {}
         for places in _aligned_runs(self._places()):
-            last, run = contents.by_key[places[-1]], contents.runs.get(places)
-            if run is None or run.last_part is not last:
+            if places in contents.runs:
+                runs[places] = contents.runs[places]
+            else:
                 parts = [contents.by_key[place] for place in places]
-                run = _Run(self.merged(parts) if len(parts) > 1 else last, last)
-            runs[places] = run
+                runs[places] = self.merged(parts) if len(parts) > 1 else parts[0]
         contents.runs = runs
-        return [run.merged for run in runs.values()]
+        return list(runs.values())
 
     def merge(self, others: Sequence[Self]) -> None:
         windows = [window._newest_first() for window in (self, *others)]

@@ -6,18 +6,13 @@ from typing import Any, Self
 from streammetrics._base.stateful import Feeding, Scalar, Stateful
 from streammetrics._config.options import Check
 from streammetrics._engine.host_calls import on_host, reads_state
-from streammetrics.metrics.members import as_member
+from streammetrics.metrics.members import as_template
 from streammetrics.wrappers.parts import Parts
 from streammetrics.wrappers.results import Result
 from streammetrics.wrappers.rows import RowBatch
 from streammetrics.wrappers.traits import HoldsMetric, Traits, is_one_sample
 
-
-def _template(metric: object) -> Stateful:
-    return as_member(metric).clone()
-
-
-TEMPLATE = Check("a metric or a collection", _template)
+TEMPLATE = Check("a metric or a collection", as_template)
 
 
 class Wrapper(HoldsMetric):
@@ -46,7 +41,7 @@ class Wrapper(HoldsMetric):
         """The parts need the name, since it labels scalars and errors, and can set a direction."""
         if not self._is_group and self.metric.name != self.name:
             # Clones of this wrapper share `metric`, and must keep their name.
-            vars(self)["metric"] = _template(self.metric)
+            vars(self)["metric"] = self.metric.clone()
             self._parts.template = self._part_template()
             for metric in (self.metric, *self._parts.parts()):
                 metric.name = self.name

@@ -112,6 +112,11 @@ def test_a_keyword_that_is_not_per_row_is_refused():
         sm.WithInterval(spy([])).update_state([1, 2], [1, 2], lengths=7)
 
 
+def test_unequal_rows_are_refused_where_the_plain_metric_refuses_them():
+    with pytest.raises(sm.InputError, match="rectangular"):
+        sm.Sliced("mae").update_state([[1], [1, 2]], [[1], [1, 2]], groups=["a", "b"])
+
+
 def test_any_sequence_of_rows_is_split():
     rows = deque([[1], [1, 2], [3]])
     assert sm.Sliced(spy([]))(rows, rows, groups=["a", "b", "a"]) == {"a": 2, "b": 1}

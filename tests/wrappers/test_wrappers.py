@@ -404,6 +404,15 @@ class TestWindowed:
             capped.update_state(1000)
         assert capped(4) == 10
 
+    def test_a_refused_batch_leaves_a_full_window_as_it_was(self):
+        window = sm.Windowed(sm.Sum(name="total"), 2)
+        both = sm.MetricCollection([window, sm.Sliced("mae")])
+        for value in (1, 2, 4, 8):
+            both.update_state([0], [0], total=[value], groups=["a"])
+            with pytest.raises(ValueError, match="groups must"):
+                both.update_state([0], [0], total=[100], groups=[0.5])
+        assert [window.result(), window(16), window(32)] == [12, 24, 48]
+
     def test_a_batch_in_which_nothing_counts_takes_no_place(self):
         window = fed(sm.Windowed("mae", 1), [0], [3])
         assert [window([], []), window([0], [9], [0])] == [3, 3]
