@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from streammetrics._backends import NUMPY, Array, without_autograph
+from streammetrics._backends import NUMPY, Array, outside_old_dynamo
 from streammetrics._config.options import Ignored, Numbers, checked
 from streammetrics._formulas import crossentropy, margins, regression, similarity
 from streammetrics._formulas.formula import Formula
@@ -15,7 +15,7 @@ _SCALARS = frozenset({bool, int, float, type(None)})
 _plans: dict[Any, Any] = {}
 
 
-@without_autograph
+@outside_old_dynamo
 def run(formula: Formula, y_true: Any, y_pred: Any, **options: Any) -> Array:
     """The body of a public function."""
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from streammetrics._backends import Array, without_autograph
+from streammetrics._backends import Array, outside_old_dynamo
 from streammetrics._config.fields import configured, option
 from streammetrics._config.options import INTEGER, NOT_NEGATIVE, Ignored, Reduction, one_or_list
 from streammetrics._formulas import overlap
@@ -276,7 +276,7 @@ def tversky(
     return Tversky(alpha, beta, None, axis=axis)(y_true, y_pred)
 
 
-@without_autograph
+@outside_old_dynamo
 def circle(
     y_true: Any,
     y_pred: Any,
