@@ -1,4 +1,4 @@
-"""The code in the README and the docs runs, and the reference is complete."""
+"""The code in the README and the docs runs, their links work, and nothing is left out."""
 
 import doctest
 import re
@@ -7,6 +7,8 @@ import sys
 from pathlib import Path
 
 import pytest
+
+import streammetrics as sm
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -57,3 +59,14 @@ print(*{name.partition(".")[0] for name in set(sys.modules) - before} - sys.stdl
 def test_nothing_optional_is_imported():
     output = subprocess.check_output([sys.executable, "-c", IMPORT], text=True)
     assert set(output.split()) <= {"streammetrics", "numpy", "attr", "attrs"}
+
+
+def test_the_index_lists_every_page():
+    listed = re.findall(r"^\| \[.*?\]\((.*?)\)", (ROOT / "docs/index.md").read_text(), re.MULTILINE)
+    assert sorted([*listed, "index.md"]) == sorted(page.name for page in ROOT.glob("docs/*.md"))
+
+
+def test_the_guide_mentions_every_metric():
+    mentioned = set(re.findall(r"`(\w+)", (ROOT / "docs/choosing.md").read_text()))
+    classes = {name for name in sm.metrics.__all__ if isinstance(getattr(sm.metrics, name), type)}
+    assert classes - mentioned == set()
