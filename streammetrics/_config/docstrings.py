@@ -30,9 +30,9 @@ SHARED_ARGUMENTS = {
     "class_weight": """A weight for each class, as a list, or as a dict by class id in which the
         other classes weigh 1. It multiplies `sample_weight`. The default `reduction` still
         divides by the number of samples, not by the sum of the weights.""",
-    "from_logits": """Whether `y_pred` holds logits instead of probabilities. Where each sample
-        has exactly one of several classes, a softmax is applied. Where each score answers a
-        yes-or-no question of its own, a sigmoid is applied.""",
+    "from_logits": """Whether `y_pred` holds logits instead of probabilities. A row of scores
+        gets a softmax if the labels are class ids, or if the formula allows only one class for
+        each sample. Otherwise each score gets a sigmoid.""",
     "label_smoothing": """A share in [0, 1] of each label that is spread evenly over the classes.
         With 0.1 and two classes, the labels 0 and 1 become 0.05 and 0.95.""",
     "reduction": """How the weighted losses of the samples are combined. `"sum_over_batch_size"`
