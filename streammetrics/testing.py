@@ -238,7 +238,7 @@ def _copies(trial: _Trial) -> None:
     """`copy.deepcopy` and `pickle` keep the state, and the copy is independent."""
     first, second = np.array_split(trial.rows, 2)
     original = trial.fed(first)
-    copies = [copy.deepcopy(original)]
+    copies: list[Stateful | bytes] = [copy.deepcopy(original)]
     # Python cannot pickle a lambda or a class that is defined inside a function.
     with contextlib.suppress(pickle.PicklingError, AttributeError):
         copies.append(pickle.dumps(original))

@@ -5,11 +5,14 @@ from streammetrics.loop.collection import MetricCollection
 from streammetrics.loop.distributed import synchronize
 from streammetrics.loop.history import History
 from streammetrics.metrics.inferred import Inferred
+from streammetrics.wrappers.compared import Compared, Comparison
 from streammetrics.wrappers.interval import Interval, WithInterval
 from streammetrics.wrappers.sliced import Sliced
 from streammetrics.wrappers.windowed import Windowed
 
 __all__ = [
+    "Compared",
+    "Comparison",
     "History",
     "Inferred",
     "Interval",

@@ -205,3 +205,16 @@ class TestKeywords:
     def test_one_that_no_member_takes_is_named(self, keyword, words, others):
         with pytest.raises(sm.InputError, match=words):
             sm.MetricCollection(["mae", *others]).update_state([0], [1], **{keyword: [1]})
+
+    def test_wrappers_get_theirs(self):
+        collection = sm.MetricCollection(
+            {"gain": sm.Compared("wer"), "by": sm.Sliced("wer"), "loss": sm.Mean()}
+        )
+        truth, baseline = ["a b", "c d e f"], ["x x", "c x x f"]
+        result = collection(truth, ["a b", "c d e"], baseline=baseline, groups=[0, 1], loss=2)
+        assert result["gain"].difference == pytest.approx(1 / 6 - 4 / 6)
+        assert (result["by"], result["loss"]) == ({0: 0, 1: 0.25}, 2)
+
+
+def test_check_metric_takes_a_comparison():
+    check_metric(sm.Compared("wer"), *TEXTS, baseline=TEXTS[1][::-1])

@@ -102,3 +102,23 @@ class TestCodeForTensors:
     def test_any_other_error_stays_as_it_is(self):
         with pytest.raises(TypeError, match="has no len"):
             sm.MetricCollection([lambda y, p: len(None)]).update_state([0], [0])
+
+
+WRAPPERS = {
+    "interval": (sm.WithInterval, {}),
+    "window": (lambda x: sm.Windowed(x, 3), {}),
+    "sliced": (sm.Sliced, {"groups": [0, 1]}),
+    "compared": (sm.Compared, {"baseline": [1, 1]}),
+}
+
+
+@pytest.mark.parametrize("hold", [lambda fn: fn, lambda fn: sm.MetricCollection({"it": fn})])
+@pytest.mark.parametrize(("wrap", "keywords"), WRAPPERS.values(), ids=WRAPPERS)
+def test_a_wrapper_refuses_it_even_if_each_part_has_one_row(wrap, keywords, hold):
+    with pytest.raises(sm.InputError, match=REFUSED):
+        wrap(hold(rmse))([0, 0], [3, 4], **keywords)
+    in_keras_style = wrap(hold(lambda y, p: np.mean(abs(y - p), axis=-1)))
+    built_in = wrap(hold("mae"))
+    for wrapper in in_keras_style, built_in:
+        wrapper.update_state([0, 0], [3, 4], **keywords)
+    assert next(iter(in_keras_style.scalars().values())) == next(iter(built_in.scalars().values()))
