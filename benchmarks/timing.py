@@ -12,7 +12,7 @@ def seconds(run, calls):
     return (time.perf_counter() - start) / calls
 
 
-def race(contenders, rounds=15, seconds_per_round=0.02, pause=0.005, most_seconds=math.inf):
+def race(contenders, rounds=15, seconds_per_round=0.02, pause=0.012, most_seconds=math.inf):
     """The median time per call of each `run(calls)`, which must finish any deferred work.
 
     After three rounds, a contender that has used `most_seconds` sits out the rest.

@@ -142,6 +142,18 @@ class NumPy(Backend):
     def squared(self, scratch: ndarray) -> Array:
         return np.square(scratch, scratch)
 
+    def log1p(self, x: Array) -> Array:  # type: ignore[override]
+        """Without AVX-512, NumPy's own is not vectorised and takes ten times as long as `log`."""
+        if np.size(x) < SHORT // 4 or x.dtype != self.float32:
+            return np.log1p(x)
+        shifted = x + 1
+        rounding = shifted - 1
+        rounding -= x
+        rounding /= shifted  # This is what the rounding of 1 + x adds to the logarithm.
+        found = np.log(shifted, shifted)
+        found -= rounding
+        return np.log1p(x) if math.isnan(_largest(found)) else found
+
     def equal(self, a: ndarray, b: ndarray) -> Array:
         return a == b
 
@@ -270,7 +282,7 @@ class NumPy(Backend):
         if self._top(logits) < _MODERATE_LOGIT > _largest(-own):
             # Finding and subtracting each row's maximum would double the cost.
             others = self.sum_of_others(np.exp(logits), ids)
-            return np.log1p(others / np.exp(own))
+            return self.log1p(others / np.exp(own))
         return super().sparse_cross_entropy(logits, ids)
 
     def broken(self, x: ndarray, bounds: Bounds) -> Array:
@@ -334,6 +346,9 @@ class NumPy(Backend):
         return np.where((weights != 0).any(0), centre, 0)
 
     def deviations(self, x: ndarray, centre: Array) -> Array:
+        if x.dtype == self.float64:
+            return x - centre
+        # NumPy is slow at casting while it subtracts, so this casts first.
         deviations = x.astype(float)
         deviations -= centre
         return deviations
