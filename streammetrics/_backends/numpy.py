@@ -106,13 +106,12 @@ class NumPy(Backend):
         return self.float64
 
     def cast(self, x: ndarray, dtype: DType) -> ndarray:
-        return x.astype(dtype, copy=False)
+        return x if x.dtype is dtype else x.astype(dtype, copy=False)
 
     def as_result(self, x: Array, dtype: str | None) -> Array:
         return (np.asarray(x, float) if dtype is None else rounded(x, dtype))[()]
 
-    def widened(self, x: ndarray) -> ndarray:
-        return widened(x)
+    widened = staticmethod(widened)  # type: ignore[assignment]
 
     def flat(self, x: ndarray, has_rows: bool) -> ndarray:
         if not has_rows:

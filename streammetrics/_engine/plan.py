@@ -1,7 +1,7 @@
 """A plan: all that follows from the types, axes and row widths of a batch."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 from streammetrics._backends import NUMPY, Array, Backend
 from streammetrics._engine.groups import ComputeGroup, Measured
@@ -34,11 +34,13 @@ class Assignment(NamedTuple):
     group: int
     measure: int
     recipe: Recipe
+    statuses: tuple[Status, Status]
+    """What a batch adds to the member's status: if no sample of it counts, and if some do."""
 
     def amounts(self, xp: Backend, measured: Measured) -> Sequence[Statistic]:
         """One for each of the member's accumulators. None leaves an accumulator as it is."""
         statistic, share = measured.statistics[self.measure], self.recipe.share
-        return cast("Sequence[Statistic]", statistic if share is None else share(xp, statistic))
+        return statistic if share is None else share(xp, statistic)  # type: ignore[return-value]
 
 
 class Plan:
@@ -98,7 +100,8 @@ class Plan:
             self.groups.append(ComputeGroup(member, spec, alignment, keyword_weights))
         group = keys.index(key)
         measure = self.groups[group].add(index, recipe)
-        self.assignments.append(Assignment(index, group, measure, recipe))
+        statuses = Status(recipe.schema, False), Status(recipe.schema, True)
+        self.assignments.append(Assignment(index, group, measure, recipe, statuses))
 
     def _labels_beside(self, member: Member) -> Alignment | None:
         """How a group that agrees with a keyword on ignoring labels lines those labels up."""
@@ -126,7 +129,7 @@ class Plan:
             measured = found[assignment.group]
             has_data = measured is not None and bool(measured.counted)
             if status is not None:
-                status.add(Status(assignment.recipe.schema, has_data))
+                status.add(assignment.statuses[has_data])
             if measured is not None and has_data:
                 amounts = assignment.amounts(NUMPY, measured)
                 for accumulator, amount in zip(accumulators, amounts, strict=True):

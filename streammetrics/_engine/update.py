@@ -60,8 +60,8 @@ def update(owner: Owner, given: Sequence[object]) -> None:
     stream = owner._stream
     if current_transaction() is not None:
         # A wrapper or a user's metric is calling. It may yet undo the batch, so nothing may wait.
-        runner = _runner(owner, xp, inputs, signature)
-        atomically(partial(runner.run, owner._members, inputs))
+        members = owner._members
+        atomically(partial(_runner(owner, members, xp, inputs, signature).run, members, inputs))
         return
     with stream.lock:
         if stream.queues:
@@ -70,11 +70,12 @@ def update(owner: Owner, given: Sequence[object]) -> None:
                 if queue.take(inputs):
                     return
                 stream.flush()
-        runner = _runner(owner, xp, inputs, signature)
+        members = owner._members
+        runner = _runner(owner, members, xp, inputs, signature)
         should_queue = runner.always_queues or not stream.was_just_read
         stream.was_just_read = False
         if not (should_queue and _start_queue(owner, runner, inputs)):
-            atomically(partial(runner.run, owner._members, inputs))
+            atomically(partial(runner.run, members, inputs))
 
 
 def _converted(owner: Owner, given: Sequence[object]) -> tuple[Backend, list[Array]]:
@@ -87,9 +88,10 @@ def _converted(owner: Owner, given: Sequence[object]) -> tuple[Backend, list[Arr
         raise owner._blame(error) from None
 
 
-def _runner(owner: Owner, xp: Backend, inputs: Sequence[Array], signature: Signature) -> Runner:
+def _runner(
+    owner: Owner, members: Sequence[Member], xp: Backend, inputs: list[Array], signature: Signature
+) -> Runner:
     """The runner for a batch. If none is known for its signature, one is planned now."""
-    members = owner._members
     schemas = owner._stream.queued_schemas() or [x.metric._status.schema for x in members]
     runners = _runners(owner, schemas)
     if (runner := runners.get(signature)) is None:

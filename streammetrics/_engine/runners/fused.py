@@ -99,7 +99,7 @@ class FusedRunner(HostRunner):
         return kernel.storage([group.alignment.width for group in self.plan.groups], samples)
 
     def new_queue(self, members: Sequence[Member], inputs: Sequence[Array]) -> Queue | None:
-        if not self.is_one_block(inputs):
+        if self.values_in(inputs) > self.block_values:
             return None
         return FusedQueue(self, [inputs[position].size for position in self.sized_inputs])
 
@@ -144,11 +144,9 @@ class FusedQueue(Queue):
             ]
 
     def take(self, inputs: Sequence[Array]) -> bool:
-        values, arrays = 0, []
-        for position in self.runner.sized_inputs:
-            values += inputs[position].size
-        if values > self.runner.block_values:
+        if self.runner.values_in(inputs) > self.runner.block_values:
             return False
+        arrays = []
         if self.direct is not None:
             for position in self.direct:
                 arrays.append(inputs[position].ravel())

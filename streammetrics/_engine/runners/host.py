@@ -47,17 +47,20 @@ class HostRunner(Runner):
     def _samples_per_block(self, group: ComputeGroup) -> int:
         return blocks.samples_on_host(group.alignment, group.spec)
 
-    def is_one_block(self, inputs: Sequence[Array]) -> bool:
-        return sum([inputs[position].size for position in self.sized_inputs]) <= self.block_values
+    def values_in(self, inputs: Sequence[Array]) -> int:
+        values = 0
+        for position in self.sized_inputs:
+            values += inputs[position].size
+        return values
 
     def new_queue(self, members: Sequence[Member], inputs: Sequence[Array]) -> Queue | None:
-        return HostQueue(self) if self.is_one_block(inputs) else None
+        return HostQueue(self) if self.values_in(inputs) <= self.block_values else None
 
     def run(self, members: Sequence[Member], inputs: Sequence[Array]) -> None:
         plan, targets = self.plan, targets_of(members)
         found: list[Measured | None] = []
         try:
-            if self.is_one_block(inputs):
+            if self.values_in(inputs) <= self.block_values:
                 for group in plan.groups:
                     found.append(self.measure(group, in_order(group, inputs)))
                 plan.fold(targets, found)
@@ -134,9 +137,7 @@ class HostQueue(Queue):
         """The size of a batch's statistics for each of its values, judging by the first batch."""
 
     def take(self, inputs: Sequence[Array]) -> bool:
-        values = 0
-        for position in self.runner.sized_inputs:
-            values += inputs[position].size
+        values = self.runner.values_in(inputs)
         if self.held_values > _MOST_QUEUED_VALUES or values > self.runner.block_values:
             return False
         try:
