@@ -44,7 +44,8 @@ def count_ngrams(
         ngrams, limit = ngrams[:count] * base + ids[order - 1 :], limit * base
         if order in orders:
             keys = ngrams << text_bits | text_indices[:count]
-            matches[orders.index(order)] = _matches(keys, text_bits, size)
+            find = _matches_in_pairs if len(lengths) == 2 * size else _matches
+            matches[orders.index(order)] = find(keys, text_bits, size)
     return NgramCounts(matches, totals[:, :size], totals[:, size:])
 
 
@@ -71,3 +72,16 @@ def _matches(keys: ndarray, text_bits: int, size: int) -> ndarray:
     in_references = repeats * (texts >= size)
     shared = np.minimum(repeats[firsts], np.maximum.reduceat(in_references, firsts))
     return np.bincount(texts[firsts], shared, size)[:size]
+
+
+def _matches_in_pairs(keys: ndarray, text_bits: int, size: int) -> ndarray:
+    """As `_matches`, but faster, for hypotheses that have one reference each. It sorts `keys`."""
+    keys.sort()
+    is_edge = np.ones(len(keys) + 1, bool)
+    np.not_equal(keys[1:], keys[:-1], out=is_edge[1:-1])
+    edges = is_edge.nonzero()[0]
+    repeats, keys = edges[1:] - edges[:-1], keys[edges[:-1]]
+    # Two neighbours with one n-gram are a hypothesis and its reference.
+    pairs = (keys[1:] ^ keys[:-1] < 1 << text_bits).nonzero()[0]
+    shared = np.minimum(repeats[pairs], repeats[pairs + 1])
+    return np.bincount(keys[pairs] & (1 << text_bits) - 1, shared, size)
