@@ -205,7 +205,7 @@ def for_user_code(values: Any, argument: str) -> Any:
     if type(values) is ndarray and values.dtype in _SAFE_TYPES:
         return values
     if isinstance(values, dict):
-        return {key: for_user_code(item, argument) for key, item in values.items()}
+        return _dict_for_user_code(values, argument)
     if isinstance(values, list | tuple):
         return _list_for_user_code(values, argument)
     if not (hasattr(values, "__array__") or backend_of(values := unwrapped(values))):
@@ -227,12 +227,24 @@ def for_user_code(values: Any, argument: str) -> Any:
     return widened(array)
 
 
+def _dict_for_user_code(values: dict[Any, Any], argument: str) -> dict[Any, Any]:
+    """A batch may have a dict for each sample, so the usual entries are passed without a call."""
+    found = dict(values)
+    for key, x in found.items():
+        if not (x.dtype in _SAFE_TYPES if type(x) is ndarray else type(x) in (int, float, str)):
+            found[key] = for_user_code(x, argument)
+    return found
+
+
 def _list_for_user_code(values: Sequence[Any], argument: str) -> Any:
     first = _first_leaf(values)
     if isinstance(first, str | bytes):
         return values
     if isinstance(first, dict):
-        return [for_user_code(item, argument) for item in values]
+        return [
+            _dict_for_user_code(x, argument) if type(x) is dict else for_user_code(x, argument)
+            for x in values
+        ]
     try:
         array = as_numpy(values, argument)
     except InputError:

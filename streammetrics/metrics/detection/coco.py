@@ -25,12 +25,15 @@ from streammetrics.metrics.detection.areas import AREA_RANGES
 from streammetrics.metrics.detection.batches import BOX_FORMATS, read_batch
 from streammetrics.metrics.detection.curves import Curves
 from streammetrics.metrics.detection.matching import Outcomes, Settings, match
+from streammetrics.metrics.detection.packing import Packed
 
 _COCO_THRESHOLDS = np.linspace(0.5, 0.95, 10).tolist()
 """Written as in pycocotools, since its rounding errors decide for an IoU such as exactly 0.9."""
 _NAMED_THRESHOLDS = {"MaP@[IoU=50]": 0.5, "MaP@[IoU=75]": 0.75}
 _ALL_AREAS = 0
 _SIZES = list(enumerate(AREA_RANGES))[1:]
+_MOST_WAITING = 1 << 14
+"""How many boxes gather before they are matched. On fewer, most of the time is NumPy's overhead."""
 
 
 def _rising(check: Check) -> Check:
@@ -96,6 +99,8 @@ class BoxCOCOMetrics(Metric):
         self._image_ids = self.add_list("image_ids")
         for name in Outcomes._fields:
             setattr(self, f"_{name}", self.add_list(name))
+        for name in Packed._fields:
+            setattr(self, f"_waiting_{name}", self.add_list(f"waiting_{name}"))
 
     @derived
     def _averaged_thresholds(self) -> list[float]:
@@ -111,7 +116,7 @@ class BoxCOCOMetrics(Metric):
         return Settings(self._thresholds)
 
     def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
-        """Match the detections of a batch of images. A refused batch changes nothing.
+        """Take in a batch of images. A refused batch changes nothing.
 
         Args:
             y_true: The true `boxes` and `labels`, as a list with a dict for each image, or as one
@@ -122,11 +127,32 @@ class BoxCOCOMetrics(Metric):
         batch = read_batch(
             y_true, y_pred, sample_weight, self.bounding_box_format, self.class_names
         )
-        outcomes = match(batch, self._settings_of_matching, self.max_detections[-1])
-        for kept, rows in zip(self._lists().values(), outcomes, strict=True):
+        waiting = self._waiting()
+        for kept, rows in zip(waiting, Packed.of(batch), strict=True):
             kept.append(rows)
         if batch.image_ids is not None:
             self._image_ids.append(batch.image_ids)
+        _, truths, detections, _ = waiting
+        if len(truths) + len(detections) >= _MOST_WAITING:
+            self._match_waiting()
+
+    def _outcomes_of_waiting(self) -> Outcomes:
+        batch = Packed(*(x.value for x in self._waiting())).unpacked()
+        return match(batch, self._settings_of_matching, self.max_detections[-1])
+
+    def _match_waiting(self) -> None:
+        """Replace the waiting boxes by their outcomes, which take a few bytes each."""
+        for kept, rows in zip(self._matched(), self._outcomes_of_waiting(), strict=True):
+            kept.append(rows)
+        for kept in self._waiting():
+            kept.reset()
+
+    def _merge(self, others: list[Any]) -> None:
+        for other in others:
+            # Tied scores go by arrival, so no matched image may get ahead of a waiting one.
+            if len(other._matched()[0]):
+                self._match_waiting()
+            super()._merge([other])
 
     def result(self) -> dict[str, float]:
         """COCO's summary. Before any image has counted, every entry is 0."""
@@ -141,7 +167,8 @@ class BoxCOCOMetrics(Metric):
             summary[f"Recall@[max_detections={most}]"] = self._mean(curves.recall(_ALL_AREAS, most))
         for area_range, size in _SIZES:
             summary[f"Recall@[area={size}]"] = self._mean(curves.recall(area_range, limit))
-        return summary if len(self._lists()["detection_counts"]) else dict.fromkeys(summary, 0.0)
+        has_images = len(self._matched()[0]) or len(self._waiting()[0])
+        return summary if has_images else dict.fromkeys(summary, 0.0)
 
     @reads_state
     def per_class(self) -> ndarray:
@@ -163,14 +190,17 @@ class BoxCOCOMetrics(Metric):
         values[curves.classes] = self._mean_over_thresholds(curves.average_precision(_ALL_AREAS))
         return values
 
-    def _lists(self) -> dict[str, ArrayList]:
-        """A list for each field of `Outcomes`."""
-        return {name: getattr(self, f"_{name}") for name in Outcomes._fields}
+    def _matched(self) -> list[ArrayList]:
+        """A list for each field of `Outcomes`. The first has a row for each image."""
+        return [getattr(self, f"_{name}") for name in Outcomes._fields]
+
+    def _waiting(self) -> list[ArrayList]:
+        """A list for each field of `Packed`. The first has a row for each image."""
+        return [getattr(self, f"_waiting_{name}") for name in Packed._fields]
 
     def _curves(self) -> Curves:
-        # An empty list does not know the type and the shape of its rows.
-        empty = match(read_batch([], [], None, "xywh", None), self._settings_of_matching, 1)
-        outcomes = empty._replace(**{name: x.value for name, x in self._lists().items() if len(x)})
+        pairs = zip(self._matched(), self._outcomes_of_waiting(), strict=True)
+        outcomes = Outcomes(*(_joined(earlier, later) for earlier, later in pairs))
         has_ids = len(self._image_ids) == len(outcomes.detection_counts)
         return Curves(outcomes, self._image_ids.value if has_ids else None, len(self._thresholds))
 
@@ -180,6 +210,13 @@ class BoxCOCOMetrics(Metric):
 
     def _mean(self, values: ndarray) -> float:
         return _mean_over_classes(self._mean_over_thresholds(values))
+
+
+def _joined(earlier: ArrayList, later: ndarray) -> ndarray:
+    """An empty part is left out, since it may not have the type and the shape of the rows."""
+    if not len(earlier):
+        return later
+    return np.concatenate([earlier.value, later]) if len(later) else earlier.value
 
 
 def _mean_over_classes(values: ndarray) -> float:

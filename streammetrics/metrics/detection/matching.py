@@ -189,50 +189,87 @@ class _Matcher:
     ) -> None:
         self._settings = settings
         self._counting = settings.counting.take(truth_bands, axis=0)
-        self._is_crowd = is_crowd.tolist()
-        words = self._counting.shape[1]
-        self._free = [[_EVERY_BIT] * len(is_crowd) for _ in range(words)]
-        self.taken = np.zeros((detections, words), np.uint64)
+        self._is_crowd = is_crowd
+        self._free = np.full(self._counting.shape, _EVERY_BIT, np.uint64)
+        self.taken = np.zeros((detections, self._counting.shape[1]), np.uint64)
         self.hits = np.zeros_like(self.taken)
 
     def take(self, pairs: _Pairs) -> None:
         """Let the detections of these pairs choose. They must not be in any later pairs."""
         detections, truths = pairs.detections, pairs.truths
         levels = self._settings.thresholds.searchsorted(pairs.ious, "right")
+        has_choice = np.bincount(detections)[detections] > 1
+        if has_choice.any():
+            # What a detection with a choice does affects all the candidates of its true boxes.
+            is_entangled = np.bincount(truths, has_choice)[truths] > 0
+            rows, others = is_entangled.nonzero()[0], (~is_entangled).nonzero()[0]
+            self._take_in_turns(detections[rows], truths[rows], levels[rows], has_choice[rows])
+            detections, truths, levels = detections[others], truths[others], levels[others]
+        if len(truths):
+            self._take_at_once(detections, truths, levels)
+
+    def _take_at_once(self, detections: ndarray, truths: ndarray, levels: ndarray) -> None:
+        """For detections that have one candidate each. `levels` counts the thresholds reached.
+
+        Such a detection gets its box at the thresholds that no earlier detection reached with it.
+        """
+        reached = self._settings.reached
+        order = truths.argsort(kind="stable")
+        detections, truths, levels = detections[order], truths[order], levels[order]
+        # Raising each box above the one before it lets one running maximum serve all boxes.
+        floors = truths * len(reached)
+        highest = np.maximum.accumulate(floors + levels)
+        earlier = np.zeros_like(levels)
+        np.maximum(highest[:-1] - floors[1:], 0, out=earlier[1:])
+        can_be_taken = ~self._is_crowd[truths]
+        won = reached.take(levels, axis=0) ^ reached.take(
+            np.minimum(earlier * can_be_taken, levels), axis=0
+        )
+        won &= self._free.take(truths, axis=0)
+        self.taken[detections] = won
+        self.hits[detections] = won & self._counting.take(truths, axis=0)
+        for word in range(won.shape[1]):  # Each bit is won once, so subtracting clears it.
+            np.subtract.at(self._free[:, word], truths, won[:, word] * can_be_taken)
+
+    def _take_in_turns(
+        self, detections: ndarray, truths: ndarray, levels: ndarray, has_choice: ndarray
+    ) -> None:
         wanted = self._settings.reached.take(levels, axis=0)
         # A detection with several candidates goes through them twice: first in the settings in
         # which they count, and then in the others.
-        has_choice = (np.bincount(detections)[detections] > 1).nonzero()[0]
-        if len(has_choice):
-            fallbacks = wanted[has_choice] & ~self._counting[truths[has_choice]]
-            wanted[has_choice] ^= fallbacks
-            rows = np.concatenate([np.arange(len(truths)), has_choice])
-            turns = detections[rows].argsort(kind="stable")
-            detections, truths = detections[rows[turns]], truths[rows[turns]]
-            wanted = np.concatenate([wanted, fallbacks]).take(turns, axis=0)
-        for word, free in enumerate(self._free):
-            won = _claims(detections, truths, wanted[:, word], free, self._is_crowd)
+        twice = has_choice.nonzero()[0]
+        fallbacks = wanted[twice] & ~self._counting[truths[twice]]
+        wanted[twice] ^= fallbacks
+        rows = np.concatenate([np.arange(len(truths)), twice])
+        turns = detections[rows].argsort(kind="stable")
+        detections, truths = detections[rows[turns]], truths[rows[turns]]
+        wanted = np.concatenate([wanted, fallbacks]).take(turns, axis=0)
+        for word in range(wanted.shape[1]):
+            won = _claims(detections, truths, wanted[:, word], self._free[:, word], self._is_crowd)
             # A detection wins each bit at most once, so adding is the same as `or`, and faster.
             np.add.at(self.taken[:, word], detections, won)
             np.add.at(self.hits[:, word], detections, won & self._counting[:, word][truths])
 
 
 def _claims(
-    detections: ndarray, truths: ndarray, wanted: ndarray, free: list[int], is_crowd: list[bool]
+    detections: ndarray, truths: ndarray, wanted: ndarray, free: ndarray, is_crowd: ndarray
 ) -> ndarray:
     """The wanted settings in which each pair finds both of its boxes free. Updates `free`.
 
     Each choice depends on the earlier ones, so this is a plain loop. Few pairs get this far.
     """
+    boxes = truths.tolist()
+    left = dict(zip(boxes, free[truths].tolist(), strict=True))
     won, current, unmatched = [], -1, _EVERY_BIT
-    for detection, truth, bits in zip(
-        detections.tolist(), truths.tolist(), wanted.tolist(), strict=True
+    for detection, truth, bits, stays_free in zip(
+        detections.tolist(), boxes, wanted.tolist(), is_crowd[truths].tolist(), strict=True
     ):
         if detection != current:
             current, unmatched = detection, _EVERY_BIT
-        if bits := bits & free[truth] & unmatched:
+        if bits := bits & left[truth] & unmatched:
             unmatched ^= bits
-            if not is_crowd[truth]:
-                free[truth] ^= bits
+            if not stays_free:
+                left[truth] ^= bits
         won.append(bits)
+    free[list(left)] = np.fromiter(left.values(), np.uint64, len(left))
     return np.fromiter(won, np.uint64, len(won))

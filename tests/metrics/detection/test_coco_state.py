@@ -18,6 +18,14 @@ def expected():
     return pycocotools(TRUTHS, PREDICTIONS)[0]
 
 
+@pytest.fixture(autouse=True, params=["all wait", "some wait", "none wait"])
+def waiting_boxes(request, monkeypatch):
+    """Boxes are matched once enough have gathered, which must make no difference."""
+    boxes = sum(len(x["labels"]) for x in (*TRUTHS, *PREDICTIONS))
+    most = {"all wait": 10 * boxes, "some wait": boxes // 3, "none wait": 0}[request.param]
+    monkeypatch.setattr("streammetrics.metrics.detection.coco._MOST_WAITING", most)
+
+
 def through_json(metric):
     twin = sm.metrics.deserialize(json.loads(json.dumps(sm.metrics.serialize(metric))))
     twin.load_state_dict(json.loads(json.dumps(metric.state_dict())))
@@ -44,6 +52,17 @@ def test_merged_shards_arrive_in_their_order(expected):
     assert_same(first.result(), expected)
     with pytest.raises(sm.InputError, match="another configuration"):
         first.merge_state([sm.BoxCOCOMetrics("xywh", max_detections=[5])])
+
+
+def test_a_small_shard_stays_ahead_of_a_large_one_when_scores_tie():
+    truth = {"boxes": [[0, 0, 9, 9]], "labels": [0]}
+    hit = truth | {"scores": [0.5]}
+    misses = {"boxes": [[50, 50, 9, 9]] * 5000, "labels": [0] * 5000, "scores": [0.5] * 5000}
+    first, second = sm.BoxCOCOMetrics("xywh"), sm.BoxCOCOMetrics("xywh")
+    first.update_state([truth], [hit])
+    second.update_state([truth], [misses])
+    first.merge_state([second])
+    assert first.result()["MaP"] == pytest.approx(51 / 101)
 
 
 def test_with_image_ids_the_number_of_workers_does_not_matter():
