@@ -104,6 +104,8 @@ def page(name, item, config):
     if not inspect.isclass(item):
         return text + described("function", name + signature(item), item, config)
     text += described("class", name + signature(item), item, config)
+    if issubclass(item, Exception):  # Its methods serve only the package itself.
+        return text
     parent = next((x for x in (sm.Metric, sm.losses.Loss) if x in item.__mro__[1:]), None)
     if direction := {"max": "Higher", "min": "Lower"}.get(getattr(item, "direction", None)):
         text += f"   {direction} is better.\n"

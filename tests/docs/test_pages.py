@@ -12,7 +12,7 @@ import streammetrics as sm
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-BLOCK = re.compile(r"^```(python|pycon)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+BLOCK = re.compile(r"^```(python|pycon|output)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
 class FourDecimals(doctest.OutputChecker):
@@ -25,7 +25,8 @@ RUNNABLE = [x for x in PAGES if BLOCK.search(x.read_text()) and x.name != "recip
 
 
 @pytest.mark.parametrize("page", RUNNABLE, ids=lambda page: page.name)
-def test_code_runs(page, tmp_path, monkeypatch):
+def test_code_runs(page, tmp_path, monkeypatch, capsys):
+    """An `output` block shows what the `python` block before it prints, with ... for a gap."""
     for _, code in BLOCK.findall(page.read_text()):
         for module in re.findall(r"^(?:>>> )?(?:import|from) (\w+)", code, re.MULTILINE):
             pytest.importorskip(module)
@@ -33,7 +34,11 @@ def test_code_runs(page, tmp_path, monkeypatch):
     names = {"__name__": "reader"}
     for language, code in BLOCK.findall(page.read_text()):
         if language == "python":
+            capsys.readouterr()
             exec(code, names)
+        elif language == "output":
+            printed = capsys.readouterr().out
+            assert doctest.OutputChecker().check_output(code, printed, doctest.ELLIPSIS), printed
         else:
             session = doctest.DocTestParser().get_doctest(code, names, page.name, None, 0)
             assert not doctest.DocTestRunner(FourDecimals()).run(session, clear_globs=False).failed
