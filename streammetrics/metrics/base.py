@@ -297,10 +297,11 @@ def _guarded(update_state: Callable[..., Any]) -> Callable[..., Any]:
 
         def update() -> Any:
             on_rollback(functools.partial(object.__setattr__, self, "__dict__", vars(self).copy()))
-            before = fingerprints(self)
+            is_watched = not is_built_in(type(self))  # Built-in metrics declare all their state.
+            before = fingerprints(self) if is_watched else {}
             outcome = call_with_numpy("update_state", update_state, self, *inputs, **keywords)
             self._require_lists_within_limit()
-            after = fingerprints(self)
+            after = fingerprints(self) if is_watched else {}
             if after != before:
                 changed = {name for name in after if after[name] != before.get(name, ())}
                 self._undeclared |= changed

@@ -6,10 +6,12 @@ from typing import Literal
 
 from attrs import field
 
+from streammetrics._backends import NUMPY
 from streammetrics._base.stateful import UNBOUNDED
 from streammetrics._config.fields import configured, option
 from streammetrics._config.options import FLAG, Ignored, Names, one_of
 from streammetrics._engine.recipe import Recipe
+from streammetrics._engine.stream import Stream
 from streammetrics._inputs.errors import InputError
 from streammetrics._inputs.schema import CHOICES, ROWS, Schema, by_shape
 from streammetrics._inputs.spec import BatchSpec
@@ -123,8 +125,13 @@ class Inferred(WeightedMean):
         is_a_string = self.name is not None and KINDS.get(self.name) == self.kind
         return repr(self.name) if is_a_string else super().__repr__()
 
+    def _has_batches_on_device(self) -> bool:
+        stream = self._status.pending
+        return isinstance(stream, Stream) and any(x.plan.xp is not NUMPY for x in stream.queues)
+
     def _blame(self, error: InputError) -> InputError:
-        chosen = self.chosen if self._is_set_up else None
+        # Messages for batches on a device are made in advance, which must not wait for it.
+        chosen = self.chosen if self._is_set_up and not self._has_batches_on_device() else None
         name = "Accuracy" if self.kind == "accuracy" else "Crossentropy"
         binary, sparse = f'use "binary_{self.kind}"', f"SparseCategorical{name}"
         advice = {
