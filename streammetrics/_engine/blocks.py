@@ -26,7 +26,7 @@ MAX_THREADS = 4
 WAVE = 4
 
 
-def on_host(alignment: Alignment, spec: BatchSpec) -> list[Index]:
+def for_numpy(alignment: Alignment, spec: BatchSpec) -> list[Index]:
     """The blocks of a batch of exactly that spec."""
     return cut(alignment.positions, samples_on_host(alignment, spec))
 

@@ -25,8 +25,9 @@ def require_whole(owner: HasState, method: str | None = None) -> None:
     """
     _require_declared(owner, method)
     error = owner._stream.deferred_error
-    is_foreign_state = error is not None and not error.batches
-    if not (method == "merge_state" and is_foreign_state):
+    # Reading a checkpoint of another worker is an error, but merging it is how its data is used.
+    is_from_other_worker = error is not None and not error.batches
+    if not (method == "merge_state" and is_from_other_worker):
         report_deferred_error(owner)
     for child in owner._nested().values():
         # A merge calls the children's own method, and a checkpoint does not.

@@ -40,10 +40,11 @@ class ComputeGroup:
         alignment: Alignment,
         keyword_weights: KeywordWeights | None,
     ) -> None:
-        self.input_map, self.keyword, self.keyword_weights = *first[1:], keyword_weights
+        self.input_map, self.keyword = first.inputs, first.keyword
+        self.keyword_weights = keyword_weights
         self.spec, self.alignment, self.layout = spec, alignment, alignment.layout
         self.is_plain = alignment.is_plain(spec)
-        """Whether the inputs hold their samples in the right order, with nothing to arrange."""
+        """Whether the inputs need no arranging: no axis to move, no mask and no text."""
         self.rules: dict[Rule, int] = {}
         """Each rule, with the index of the member that an error names."""
         self.measures: list[Measure] = []
@@ -96,7 +97,7 @@ class ComputeGroup:
         if self.layout.pred_rows and (
             len(self.measures) > 1 or math.prod(samples.p.shape) > _LARGE_BLOCK
         ):
-            samples.xp = xp.remembering()
+            samples.xp = xp.remembering()  # Rules and measures then share each row's argmax.
         verdicts = () if is_checked else samples.check(self.rules)
         found = [function(samples, *options) for function, options, _ in self.measures]
         return Measured(verdicts, samples.count(), tuple(found))

@@ -15,6 +15,16 @@ from streammetrics._inputs.spec import array_spec, spec_of
 class KeywordWeights:
     """Weighs a value by the samples that it stands for, so that a short batch counts for less.
 
+    For a member that averages, such as `Mean(name="loss")`:
+
+    | The value           | Without weights or ignored labels | With them                         |
+    |---------------------|-----------------------------------|-----------------------------------|
+    | one for the batch   | weighs as many as there are rows  | weighs the sum of all weights     |
+    | one for each sample | each has weight 1                 | each has the weight of its sample |
+
+    If a row has several weights, as a sequence has for its tokens, its value gets their sum. A
+    member that does not average, such as `Sum`, takes a value once unless all its weights are 0.
+
     Args:
         xp: The library of the inputs.
         labels: Where the labels, predictions and weights stand among the inputs.
@@ -37,7 +47,8 @@ class KeywordWeights:
         self.keyword, self.labels = keyword, labels
         self.is_one_sample = alignment is not None and not alignment.positions
         rows, shape = self._rows(y), array_spec(xp, inputs[keyword.position]).shape
-        self.is_scalar = math.prod(shape) == 1 and not (shape and rows == 1)
+        is_array_for_one_row = len(shape) > 0 and rows == 1
+        self.is_scalar = math.prod(shape) == 1 and not is_array_for_one_row
         """Whether one value stands for the whole batch."""
         if rows and alignment is None and keyword.ignored:
             # No other member reads the labels, so each of their elements is taken for a sample.
@@ -53,6 +64,7 @@ class KeywordWeights:
                 self.alignment = alignment
 
     def _rows(self, y: Array) -> int | None:
+        """The number of rows in the batch, or None if the call has no labels to tell it by."""
         if y is None:
             return None
         shape = unmasked(y).shape
@@ -61,23 +73,28 @@ class KeywordWeights:
     def __call__(self, xp: Backend, inputs: Sequence[Array]) -> tuple[Array, Array | None]:
         """The values, and their weights."""
         values, is_averaged = inputs[self.keyword.position], self.keyword.is_averaged
-        data, weights = unmasked(values), inputs[self.labels.weights]
+        data, weights = unmasked(values), self._sample_weights(xp, inputs)
         rows = self._rows(inputs[self.labels.y])
+        if weights is None:
+            if self.is_scalar and rows is not None:
+                return values, xp.full(float(rows) if is_averaged else rows > 0, data)
+            return values, None
+        # One value stands for all the weights along these axes.
+        covered = tuple(range(0 if self.is_scalar else data.ndim, weights.ndim))
+        if not (covered or self.is_scalar):
+            return values, weights
+        if not is_averaged:
+            return values, xp.full(False, data) if rows == 0 else xp.any(weights != 0, covered)
+        weights = xp.wide(weights)
+        if self.is_scalar and rows is not None and weights.shape[:1] in ((), (1,)):
+            weights = weights * rows  # One weight was given for all rows.
+        return values, xp.sum(weights, covered)
+
+    def _sample_weights(self, xp: Backend, inputs: Sequence[Array]) -> Array | None:
+        """The weights of the call, with 0 where a sample is masked or its label is ignored."""
+        weights = inputs[self.labels.weights]
         if self.alignment is not None:
             weights = position_weights(xp, self.alignment, *self.labels.pick(inputs))
         elif isinstance(weights, Masked):
             weights = product(xp, xp.widened(weights.values), weights.is_kept)
-        if weights is None:
-            if not self.is_scalar or rows is None:
-                return values, None
-            return values, xp.full(float(rows) if is_averaged else rows > 0, data)
-        weights = xp.widened(weights)
-        finer_axes = tuple(range(0 if self.is_scalar else data.ndim, weights.ndim))
-        if not (finer_axes or self.is_scalar):
-            return values, weights
-        if not is_averaged:
-            return values, xp.full(False, data) if rows == 0 else xp.any(weights != 0, finer_axes)
-        weights = xp.wide(weights)
-        if self.is_scalar and rows is not None and weights.shape[:1] in ((), (1,)):
-            weights = weights * rows  # One weight was given for all rows.
-        return values, xp.sum(weights, finer_axes)
+        return None if weights is None else xp.widened(weights)

@@ -17,9 +17,10 @@ from streammetrics._state.variable import Variable
 
 
 class Targets(NamedTuple):
-    """The variables of one member that a batch changes. None stands for one that is gone."""
+    """The variables of one member that a batch changes. None stands for one that was freed."""
 
     status: Variable | None
+    """It holds the member's schema, and whether any sample has counted."""
     accumulators: Sequence[Variable | None]
 
 

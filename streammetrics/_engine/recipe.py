@@ -75,11 +75,17 @@ class Measurable(Protocol):
 
     _status: StatusVariable
     _pads_negative: bool
+    """Whether a negative label marks padding, as in a ranked list."""
 
     @property
-    def _accumulators(self) -> list[Variable]: ...
-    def _checked_recipe(self, spec: BatchSpec, settled: Schema) -> Recipe: ...
-    def _blame(self, error: InputError) -> InputError: ...
+    def _accumulators(self) -> list[Variable]:
+        """The variables that its `_state` hook made."""
+
+    def _checked_recipe(self, spec: BatchSpec, settled: Schema) -> Recipe:
+        """What its `_recipe` hook gives, after the checks that all metrics share."""
+
+    def _blame(self, error: InputError) -> InputError:
+        """The same error, with this metric's name and its own advice in the message."""
 
 
 class Member(NamedTuple):

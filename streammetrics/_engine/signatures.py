@@ -54,6 +54,7 @@ class BySignature(Generic[T]):
     def __init__(self) -> None:
         self.entries: dict[Signature, T] = {}
         self._widths: frozenset[int] = frozenset()
+        """Those of the latest plan. An entry for other widths is found by its exact signature."""
 
     def get(self, signature: Signature) -> T | None:
         entry = self.entries.get(signature)

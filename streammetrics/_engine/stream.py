@@ -95,8 +95,8 @@ class Stream:
         """Call this before the first queue is added."""
         self._attachment = _Attachment(targets, nested)
         for variable in self._attachment.variables():
-            if variable.pending not in (None, self):  # A member was also updated on its own.
-                variable.pending.flush()
+            if (other := variable.pending) is not None and other is not self:
+                other.flush()  # A member of a collection was also updated on its own.
             variable.pending = self
 
     def flush(self) -> None:
@@ -120,7 +120,11 @@ class Stream:
                 self.leave_out(errors, self._attachment.nested)
 
     def discard(self) -> None:
-        """Drop the queues for a reset, which keeps what a string such as "accuracy" has chosen."""
+        """Drop the queues, for a reset.
+
+        A member given as "accuracy" picks its formula from the first batch, and keeps it for good.
+        That batch may still be queued, so its choice is written to the member's status first.
+        """
         with self.lock:
             if (schemas := self.queued_schemas()) is not None:
                 self.queues = {}

@@ -49,7 +49,7 @@ def update(owner: Owner, given: Sequence[object]) -> None:
         if x is None:
             signature += ABSENT
         elif (type(x) is ndarray and x.dtype in PLAIN_TYPES) or (
-            x := VIEWERS[type(x)](x)
+            x := VIEWERS[type(x)](x)  # It gives None for a type that it does not know.
         ) is not None:
             signature += x.shape, x.dtype
         else:
@@ -59,7 +59,8 @@ def update(owner: Owner, given: Sequence[object]) -> None:
         inputs.append(x)
     stream = owner._stream
     if current_transaction() is not None:
-        # A wrapper or a user's metric is calling. It may yet undo the batch, so nothing may wait.
+        # A wrapper or a user's metric is calling, under its own lock. It may yet undo the batch,
+        # so nothing may wait in a queue.
         members = owner._members
         atomically(partial(_runner(owner, members, xp, inputs, signature).run, members, inputs))
         return
@@ -75,6 +76,7 @@ def update(owner: Owner, given: Sequence[object]) -> None:
         should_queue = runner.always_queues or not stream.was_just_read
         stream.was_just_read = False
         if not (should_queue and _start_queue(owner, runner, inputs)):
+            # A queue also turns away a batch that breaks a rule. This is where its error is raised.
             atomically(partial(runner.run, members, inputs))
 
 
@@ -97,13 +99,14 @@ def _runner(
     if (runner := runners.get(signature)) is None:
         plan = Plan(xp, members, inputs, schemas)
         runner = _choose_runner(owner, plan, inputs)
-        # A batch that settles the schema could be read otherwise if its lengths were others.
+        # A plan that settles the schema serves only its exact shapes. For `F1Score(num_classes=3)`
+        # a first batch of (8, 5) holds class ids, whereas one of (8, 3) would hold rows of scores.
         runners.put(signature, runner, plan.widths if plan.schemas == schemas else None)
     return runner
 
 
 def _runners(owner: Owner, schemas: Sequence[Schema]) -> BySignature[Runner]:
-    """The runners that are known for streams that have settled these schemas."""
+    """The runners for streams that have settled these schemas. Clones share them by `_cache`."""
     key = owner._is_compiled, *schemas
     runners: BySignature[Runner] | None = owner._cache.get(key)
     if runners is None:
@@ -135,6 +138,6 @@ def _start_queue(owner: Owner, runner: Runner, inputs: Sequence[Array]) -> bool:
         stream.flush()
     if not stream.queues:
         stream.attach(targets_of(members), nested_streams(owner))
-    stream.runners = _runners(owner, runner.plan.schemas)
+    stream.runners = _runners(owner, runner.plan.schemas)  # For the short way in `update`.
     stream.queues = {**stream.queues, runner: queue}
     return True

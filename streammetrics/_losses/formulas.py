@@ -99,7 +99,7 @@ class LossPlan:
 
         places: Sequence[blocks.Index] = [(...,)] if p.size else []
         if p.size > _ONE_BLOCK:
-            places = blocks.on_host(layout.align(batch.spec), batch.spec)
+            places = blocks.for_numpy(layout.align(batch.spec), batch.spec)
         try:
             yield from blocks.each_block(NUMPY, of_block, places)
         except BrokenRule as broken:

@@ -38,13 +38,13 @@ class State:
 
     @property
     def raw(self) -> Any:
-        if self.pending is not None:
-            self.pending.flush()
+        if (pending := self.pending) is not None:
+            pending.flush()
         return self._raw
 
     def set(self, raw: Any) -> None:
-        if self.pending is not None:
-            self.pending.flush()
+        if (pending := self.pending) is not None:
+            pending.flush()
         transaction = current_transaction()
         if transaction is not None and id(self) not in transaction.undos:
             transaction.undos[id(self)] = partial(setattr, self, "_raw", self._raw)

@@ -19,7 +19,7 @@ from streammetrics._engine.runners.base import (
 from streammetrics._inputs.errors import InputError
 from streammetrics._state import statistics
 
-_MOST_QUEUED_VALUES = 1 << 22
+_MOST_VALUES_ON_DEVICE = 1 << 22
 
 _Batch = tuple[tuple[Measured, ...], ...]
 """For each compute group, what it has found in each block of one batch."""
@@ -32,6 +32,7 @@ class DeviceRunner(Runner):
 
     def __init__(self, plan: Plan) -> None:
         super().__init__(plan)
+        # JAX compiles the function for each shape. Other libraries run it as it is.
         self.measure = plan.xp.staged(lambda *inputs: _measured(plan, inputs))
 
     def new_queue(self, members: Sequence[Member], inputs: Sequence[Array]) -> "DeviceQueue":
@@ -67,7 +68,7 @@ class DeviceQueue(Queue):
         self.held_values = 0
 
     def take(self, inputs: Sequence[Array]) -> bool:
-        if len(self.batches) >= MOST_QUEUED_BATCHES or self.held_values > _MOST_QUEUED_VALUES:
+        if len(self.batches) >= MOST_QUEUED_BATCHES or self.held_values > _MOST_VALUES_ON_DEVICE:
             return False
         batch = self.runner.measure(*inputs)
         self.held_values += statistics.size(batch)

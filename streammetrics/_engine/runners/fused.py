@@ -24,7 +24,8 @@ __all__ = ["FusedRunner", "Unsupported"]
 
 _MOST_KERNELS = 8
 """For one configuration. Rows of ever new widths could otherwise compile without end."""
-_MOST_QUEUED_VALUES = 1 << 16
+_LIST_CAPACITY = 1 << 16
+"""How many values a queue has room for where a measure lists them, as a curve does its scores."""
 
 
 class _Traced(NamedTuple):
@@ -64,9 +65,12 @@ class FusedRunner(HostRunner):
     def traced(self, values: int) -> _Traced:
         """The kernel for blocks of about so many values. Any of them is right for any block.
 
-        The size only decides whether a large table is built or its cells are listed.
+        The size matters only to a measure that fills a table, such as a confusion matrix. For a
+        block much smaller than the table, it is quicker to list the cells that change.
         """
-        size = 16 ** -(-min(values, self._block_elements).bit_length() // 4)
+        size = 16  # The next power of 16, so that few sizes are traced.
+        while size <= min(values, self._block_elements):
+            size *= 16
         if size not in self._traced:
             try:
                 self._traced[size] = self._trace(size)
@@ -83,6 +87,7 @@ class FusedRunner(HostRunner):
             layout, width = group.layout, group.alignment.width
             if layout.whole_items:
                 raise Unsupported("whole items")
+            # `values` was rounded up by a factor of up to 16, so a quarter of it is typical.
             xp = Loop(width, max(values // width // 4, 1))
             has_rows = layout.true_rows, layout.pred_rows, layout.by_entry, False
             pairs = zip(types, has_rows, strict=True)
@@ -130,7 +135,7 @@ class FusedQueue(Queue):
         self.runner, self.groups = runner, runner.plan.groups
         kernel, self.outputs = runner.traced(max(first_sizes))
         capacities = [
-            max(size, _MOST_QUEUED_VALUES) // group.alignment.width
+            max(size, _LIST_CAPACITY) // group.alignment.width
             for size, group in zip(first_sizes, self.groups, strict=True)
         ]
         self.storage = storage = runner.storage(kernel, capacities)

@@ -28,6 +28,8 @@ from streammetrics._state import statistics
 _SMALL_BATCH = 1 << 13
 """Up to this many values, copying a batch costs less than the NumPy calls that measure it."""
 _MOST_QUEUED_VALUES = 1 << 17
+_BATCH_OVERHEAD = _MOST_QUEUED_VALUES // MOST_QUEUED_BATCHES
+"""Each batch counts as this many more values, which bounds the number of tiny ones in a queue."""
 
 
 class HostRunner(Runner):
@@ -94,7 +96,10 @@ class HostRunner(Runner):
 
 
 def _joined_while_small(found: Iterable[Measured | None]) -> Iterator[Measured | None]:
-    """Join the findings of blocks, since each fold takes time, but never hold many numbers."""
+    """Join the findings of blocks, since each fold takes time.
+
+    Once they prove large, as a curve's scores do, the rest are passed on one by one.
+    """
     held, size = [], 0
     for measured in found:
         size += statistics.size(measured)
@@ -113,7 +118,7 @@ def _largest_input(group: ComputeGroup) -> int:
 
 
 def in_order(group: ComputeGroup, inputs: Sequence[Array]) -> Block:
-    """A batch with its samples in the right order. Unlike `arranged`, it may have spare axes."""
+    """`group.arranged`, which is skipped if flattening the inputs would give the same samples."""
     if not group.is_plain or group.layout.by_entry:
         return group.arranged(NUMPY, inputs)
     return Block(*group.arguments(NUMPY, inputs))
@@ -122,7 +127,7 @@ def in_order(group: ComputeGroup, inputs: Sequence[Array]) -> Block:
 class HostQueue(Queue):
     """Keeps a copy of a small batch, to measure many at once, or the statistics of a larger one.
 
-    Either is checked at once, so that the update of a bad batch raises.
+    Either is checked at once. A bad batch is turned away, so that its own update raises.
     """
 
     def __init__(self, runner: HostRunner) -> None:
@@ -142,7 +147,7 @@ class HostQueue(Queue):
             return False
         try:
             if values <= self.most_copied:
-                self.held_values += values + _MOST_QUEUED_VALUES // MOST_QUEUED_BATCHES // 4
+                self.held_values += values + _BATCH_OVERHEAD
                 self.copies.append([copier.checked_copy(inputs) for copier in self.copiers])
                 return True
             found = [self.runner.measure(x, in_order(x, inputs)) for x in self.groups]
@@ -150,7 +155,7 @@ class HostQueue(Queue):
             return False
         if self.held_per_value is None:
             self.held_per_value = statistics.size(tuple(found)) / values
-        self.held_values += self.held_per_value * values + _MOST_QUEUED_VALUES / MOST_QUEUED_BATCHES
+        self.held_values += self.held_per_value * values + _BATCH_OVERHEAD
         self.measured.append(found)
         return True
 
