@@ -40,7 +40,8 @@ def t_tails(t: ndarray, degrees: int) -> ndarray:
         )
         return np.asarray(angle * sum(terms))
 
-    return np.minimum(mass_up_to(np.arctan2(np.sqrt(degrees), abs(t))) / mass_up_to(np.pi / 2), 1)
+    tails = mass_up_to(np.arctan2(np.sqrt(degrees), abs(t))) / mass_up_to(np.pi / 2)
+    return np.asarray(np.minimum(tails, 1))
 
 
 @functools.cache

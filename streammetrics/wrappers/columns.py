@@ -45,11 +45,13 @@ def read_column(values: object, argument: str) -> Column:
     return MaskedArray(array, np.broadcast_to(is_padding, array.shape))
 
 
-def select(column: Column, index: ndarray, length: int) -> Column:
+def select(column: Column, index: ndarray | slice, length: int) -> Column:
     """The rows at `index`. A column that lacks `length` rows, such as one weight, stays whole."""
     if isinstance(column, ndarray):
         if not column.ndim or len(column) != length:
             return column
+        if isinstance(index, slice):
+            return column[index]
         if len(index) == 1:  # A single row may be large, and a slice does not copy it.
             return column[index[0] : index[0] + 1]
         # `take` is quicker, but would first copy the whole of an array that is not contiguous.
@@ -57,6 +59,8 @@ def select(column: Column, index: ndarray, length: int) -> Column:
     if isinstance(column, dict):
         return {key: select(item, index, length) for key, item in column.items()}
     if isinstance(column, list | tuple) and len(column) == length:
+        if isinstance(index, slice):
+            return column[index]
         return type(column)([column[row] for row in index.tolist()])
     return column
 

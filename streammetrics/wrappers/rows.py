@@ -130,14 +130,20 @@ class RowBatch(NamedTuple):
         if len(present) == 1:
             yield present[0], (self.args, self.kwargs)
             return
-        step = max(self.length * _PIECE_BYTES // (self.nbytes + 1), 1) if in_pieces else self.length
-        order, first = codes.argsort(kind="stable"), 0
-        for code, count in zip(present, counts[present].tolist(), strict=True):
-            for start in range(first, first + count, step):
-                yield code, self._at(order[start : min(start + step, first + count)])
-            first += count
+        order = codes.argsort(kind="stable")
+        ends = counts[present].cumsum().tolist()
+        spans = zip(present, [0, *ends], ends, strict=False)
+        if self.nbytes <= _PIECE_BYTES:  # One sorted copy is quicker than a copy for each code.
+            ordered = RowBatch(*self._at(order), *self[2:])
+            for code, start, end in spans:
+                yield code, ordered._at(slice(start, end))
+            return
+        step = max(self.length * _PIECE_BYTES // self.nbytes, 1) if in_pieces else self.length
+        for code, start, end in spans:
+            for first in range(start, end, step):
+                yield code, self._at(order[first : min(first + step, end)])
 
-    def _at(self, index: ndarray) -> Arguments:
+    def _at(self, index: ndarray | slice) -> Arguments:
         args = [select(column, index, self.length) for column in self.args]
         if not self.kwargs:
             return args, self.kwargs

@@ -77,8 +77,13 @@ def plain(row):
 
 
 @each_wrapper
+@pytest.mark.parametrize("is_large", [False, True])
 @pytest.mark.parametrize(("make", "kind", "row_kind"), COLUMNS.values(), ids=COLUMNS)
-def test_a_users_metric_gets_each_row_in_one_type(wrap, make, kind, row_kind):
+def test_a_users_metric_gets_each_row_in_one_type(
+    wrap, make, kind, row_kind, is_large, monkeypatch
+):
+    if is_large:
+        monkeypatch.setattr("streammetrics.wrappers.rows._PIECE_BYTES", 1)
     calls, column = [], make()
     spy(calls).update_state(np.arange(ROWS), column)
     through(wrap(spy(calls)), np.arange(ROWS), column)
