@@ -2,9 +2,10 @@
 
 from streammetrics import display, losses, metrics
 from streammetrics._config.docstrings import fill_shared_arguments as _fill_shared_arguments
-from streammetrics._config.serialization import register as _register
 from streammetrics._inputs.errors import InputError
 from streammetrics.loop import (
+    Compared,
+    Comparison,
     History,
     Interval,
     MetricCollection,
@@ -90,9 +91,6 @@ from streammetrics.metrics.detection import *
 from streammetrics.metrics.epoch import *
 from streammetrics.metrics.image import *
 from streammetrics.metrics.text import *
-from streammetrics.wrappers.compared import Compared, Comparison
-
-_register("loop", globals(), ["Compared"])
 
 __version__ = "0.3.0"
 

@@ -13,11 +13,11 @@ from streammetrics._config.options import integer_from
 from streammetrics._engine.host_calls import reads_state
 from streammetrics._inputs.errors import InputError
 from streammetrics._state.transaction import atomically
+from streammetrics.metrics.template import TEMPLATE
 from streammetrics.wrappers import bounds
 from streammetrics.wrappers.jackknife import Jackknife, result_table
 from streammetrics.wrappers.results import Ranges, Result, covering, flatten, unflatten
 from streammetrics.wrappers.traits import plain_metrics
-from streammetrics.wrappers.wrapper import TEMPLATE
 
 
 class Comparison(NamedTuple):

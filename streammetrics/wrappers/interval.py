@@ -11,10 +11,10 @@ from streammetrics._base.stateful import Scalar
 from streammetrics._config.fields import configured, option
 from streammetrics._config.options import integer_from
 from streammetrics._state.transaction import atomically
+from streammetrics.metrics.template import TEMPLATE
 from streammetrics.wrappers import bounds
 from streammetrics.wrappers.jackknife import Jackknife, result_table
 from streammetrics.wrappers.results import Ranges, Result, flatten, unflatten
-from streammetrics.wrappers.wrapper import TEMPLATE
 
 # From this many rows on, the parts are of nearly one size, and the jackknife's merges take long.
 _MANY_ROWS = 100_000

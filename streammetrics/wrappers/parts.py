@@ -14,9 +14,9 @@ from streammetrics._backends import Shape
 from streammetrics._base.stateful import Stateful
 from streammetrics._engine.completeness import require_whole
 from streammetrics._inputs.errors import InputError
+from streammetrics._inputs.groups import Key
 from streammetrics._state.transaction import atomically, on_rollback
 from streammetrics._state.variable import MAX_STATE_BYTES, State
-from streammetrics.wrappers.groups import Key
 from streammetrics.wrappers.memory import GROWTH_PER_INPUT_BYTE, held_bytes
 from streammetrics.wrappers.rows import RowBatch
 from streammetrics.wrappers.traits import Traits

@@ -12,6 +12,7 @@ from streammetrics._backends import NUMPY, Shape
 from streammetrics._backends.numpy_types import widened
 from streammetrics._inputs.convert import as_numpy
 from streammetrics._inputs.errors import InputError
+from streammetrics._inputs.groups import as_column
 from streammetrics._inputs.samples import position_weights
 from streammetrics._inputs.spec import spec_of
 from streammetrics.metrics.streaming import StreamingMetric
@@ -25,7 +26,6 @@ from streammetrics.wrappers.columns import (
     shape_of,
     with_ndim,
 )
-from streammetrics.wrappers.groups import as_column
 from streammetrics.wrappers.traits import Traits
 
 Arguments = tuple[list[Column], dict[str, Column]]

@@ -13,17 +13,18 @@ from streammetrics._config.fields import configured, option
 from streammetrics._config.options import integer_from, optional
 from streammetrics._engine.host_calls import reads_state
 from streammetrics._inputs.errors import InputError
+from streammetrics._inputs.groups import Key, as_column, factorized, key_of, sort_key
 from streammetrics._state.storage import decode_array, encode_array
 from streammetrics._state.transaction import atomically, on_rollback
 from streammetrics.display import ResultTable
 from streammetrics.display.groups import group_bars, group_table
+from streammetrics.metrics.template import TEMPLATE
 from streammetrics.wrappers.compared import Comparison
-from streammetrics.wrappers.groups import Key, as_column, factorized, key_of, sort_key
 from streammetrics.wrappers.interval import Interval
 from streammetrics.wrappers.parts import Contents, Parts, Routed
 from streammetrics.wrappers.results import Result, padded
 from streammetrics.wrappers.traits import Traits, plain_metrics
-from streammetrics.wrappers.wrapper import TEMPLATE, Wrapper
+from streammetrics.wrappers.wrapper import Wrapper
 
 
 @attrs.define(eq=False)

@@ -14,12 +14,13 @@ from streammetrics._config.fields import configured, option
 from streammetrics._config.options import integer_from
 from streammetrics._state.transaction import atomically, on_rollback
 from streammetrics._state.variable import require_within_limit
+from streammetrics.metrics.template import TEMPLATE
 from streammetrics.wrappers.columns import leaves
 from streammetrics.wrappers.memory import GROWTH_PER_INPUT_BYTE, fixed_bytes, held_bytes
 from streammetrics.wrappers.parts import Contents, Parts
 from streammetrics.wrappers.results import Result
 from streammetrics.wrappers.traits import Traits
-from streammetrics.wrappers.wrapper import TEMPLATE, Wrapper
+from streammetrics.wrappers.wrapper import Wrapper
 
 _BRANCHING = 4
 # A curve's rows take several times the memory once `result()` has sorted them into buckets.

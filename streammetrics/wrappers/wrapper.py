@@ -4,15 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self
 
 from streammetrics._base.stateful import Feeding, Scalar, Stateful
-from streammetrics._config.options import Check
 from streammetrics._engine.host_calls import on_host, reads_state
-from streammetrics.metrics.members import as_template
 from streammetrics.wrappers.parts import Parts
 from streammetrics.wrappers.results import Result
 from streammetrics.wrappers.rows import RowBatch
 from streammetrics.wrappers.traits import HoldsMetric, Traits, is_one_sample
-
-TEMPLATE = Check("a metric or a collection", as_template)
 
 
 class Wrapper(HoldsMetric):

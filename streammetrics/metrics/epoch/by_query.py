@@ -14,6 +14,7 @@ from streammetrics._base.stateful import Scalar, Stateful
 from streammetrics._config.fields import blamed, configured, option
 from streammetrics._engine.host_calls import on_host
 from streammetrics._inputs.errors import InputError
+from streammetrics._inputs.groups import Key, as_column, factorized
 from streammetrics._inputs.rules import rankable
 from streammetrics._inputs.spec import array_spec
 from streammetrics._state.transaction import atomically
@@ -21,8 +22,7 @@ from streammetrics.metrics.base import Result
 from streammetrics.metrics.epoch.rows import KeepsRows, Rows
 from streammetrics.metrics.ranking import RankingMetric
 from streammetrics.metrics.streaming import Input
-from streammetrics.wrappers.groups import Key, as_column, factorized
-from streammetrics.wrappers.wrapper import TEMPLATE
+from streammetrics.metrics.template import TEMPLATE
 
 _BATCH_ITEMS = 1 << 18
 """About how many items the ranking metric gets at once."""
