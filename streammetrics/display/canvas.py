@@ -21,7 +21,7 @@ NAMED = "streammetrics"
 """Begins the `gid` of our lines that belong in the legend, even if their name begins with "_"."""
 LINE_STYLES = "-", "--", "-.", ":"
 MOST_LEGEND_ENTRIES = 16
-_MOST_PANELS = 24
+MOST_PANELS = 24
 _MOST_CHARACTERS = 32
 
 
@@ -49,10 +49,10 @@ def panels(ax: Any, titles: Collection[str], width: float, height: float) -> lis
                 "Choose what to draw with names=, or leave ax out.",
             )
         return given
-    if len(titles) > _MOST_PANELS:
+    if len(titles) > MOST_PANELS:
         raise InputError(
             f"{len(titles):,} panels are too many for one figure: {list(titles)!r:.200}",
-            f"Choose at most {_MOST_PANELS} with names=.",
+            f"Choose at most {MOST_PANELS} with names=.",
         )
     count = max(len(titles), 1)
     columns = 2 if count == 4 else min(count, 3)
@@ -60,6 +60,7 @@ def panels(ax: Any, titles: Collection[str], width: float, height: float) -> lis
     figure = matplotlib("pyplot").figure(
         figsize=(width * columns, height * rows), layout="constrained"
     )
+    figure.get_layout_engine().set(wspace=0.06, hspace=0.06)
     return [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
 
 
@@ -74,7 +75,7 @@ def add_grid(ax: Axes, axis: str = "both") -> None:
     ax.set_axisbelow(True)
 
 
-def add_legend(ax: Axes, location: str = "best") -> None:
+def add_legend(ax: Axes, location: str = "best", **placement: Any) -> None:
     """List the named lines of this call, of earlier calls and of the user, if they are few."""
     lines = [
         line
@@ -83,7 +84,8 @@ def add_legend(ax: Axes, location: str = "best") -> None:
     ]
     if 0 < len(lines) <= MOST_LEGEND_ENTRIES:
         size = "small" if len(lines) <= 6 else "x-small"
-        legend = ax.legend(lines, [""] * len(lines), loc=location, fontsize=size, edgecolor="0.9")
+        style = {"loc": location, "fontsize": size, "edgecolor": "0.9", **placement}
+        legend = ax.legend(lines, [""] * len(lines), **style)
         for text, line in zip(legend.get_texts(), lines, strict=True):
             text.set(text=line.get_label(), **PLAIN)
     elif ax.get_legend():
@@ -100,3 +102,12 @@ def interval_bounds(names: Iterable[str]) -> dict[str, tuple[str, str]]:
     known = set(names)
     bounds = {name: (f"{name}_low", f"{name}_high") for name in known}
     return {name: pair for name, pair in bounds.items() if known.issuperset(pair)}
+
+
+def count(value: float) -> str:
+    """A count in about four characters, such as 950, 1234, 12k or 1.2M."""
+    for limit, unit, suffix in ((1e9, 1e9, "G"), (1e6, 1e6, "M"), (1e4, 1e3, "k")):
+        if 0.9995 * limit <= abs(value) < 1e12:
+            scaled = value / unit
+            return f"{scaled:.{1 if abs(scaled) < 9.95 else 0}f}{suffix}"
+    return f"{value:.0f}" if 100 <= abs(value) < 1e4 else f"{value:.3g}"

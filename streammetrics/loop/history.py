@@ -13,8 +13,8 @@ from streammetrics._config.fields import blamed, configured
 from streammetrics._config.options import NOT_NEGATIVE, TEXT, integer_from, one_of
 from streammetrics._inputs.errors import InputError
 from streammetrics._state.storage import decode_array, encode_array
-from streammetrics.display import plots
-from streammetrics.display.tables import ResultTable
+from streammetrics.display import ResultTable
+from streammetrics.display.epochs import Series, draw_epochs
 
 _DIRECTION = one_of(None, "min", "max")
 _COUNT = integer_from(0)
@@ -94,11 +94,18 @@ class History(Checkpointed):
     begins when a name is recorded again, or when a name is recorded that in earlier epochs came
     before one that this epoch already has.
 
-    >>> history = History()
-    >>> for epoch in history.epochs(3):
-    ...     history.record({"loss": [0.9, 0.5, 0.6][epoch]})
-    >>> history.best("loss"), history.should_stop("loss", patience=1)
-    ((1, 0.5), True)
+    `history[name]` is a series as a list, `len(history)` is the number of epochs, and iterating
+    gives the names. A history prints and displays as a table.
+
+    Attributes:
+        history: Every series by name, as in the object that Keras' `fit` returns.
+
+    Example:
+        >>> history = History()
+        >>> for epoch in history.epochs(3):
+        ...     history.record({"loss": [0.9, 0.5, 0.6][epoch]})
+        >>> history.best("loss"), history.should_stop("loss", patience=1)
+        ((1, 0.5), True)
     """
 
     name = "history"
@@ -128,9 +135,10 @@ class History(Checkpointed):
         Returns:
             An iterator over the indices from `len(history)` to `n - 1`.
 
-        >>> history = History()
-        >>> list(history.epochs(2)), list(history.epochs(5))
-        ([0, 1], [2, 3, 4])
+        Example:
+            >>> history = History()
+            >>> list(history.epochs(2)), list(history.epochs(5))
+            ([0, 1], [2, 3, 4])
         """
         return self._loop(_COUNT.apply("n", n))
 
@@ -157,10 +165,11 @@ class History(Checkpointed):
         Args:
             values: Numbers by name. For a name that ends in "loss", lower is better.
 
-        >>> history = History()
-        >>> history.record({"learning_rate": 0.1})
-        >>> history["learning_rate"]
-        [0.1]
+        Example:
+            >>> history = History()
+            >>> history.record({"learning_rate": 0.1})
+            >>> history["learning_rate"]
+            [0.1]
         """
         names = [TEXT.apply("each name", name) for name in values]
         scalars = {
@@ -279,11 +288,12 @@ class History(Checkpointed):
         Returns:
             The epoch and its value.
 
-        >>> history = History()
-        >>> for rate in (0.2, 0.7, 0.7):
-        ...     history.record({"rate": rate})
-        >>> history.best("rate", mode="max")
-        (1, 0.7)
+        Example:
+            >>> history = History()
+            >>> for rate in (0.2, 0.7, 0.7):
+            ...     history.record({"rate": rate})
+            >>> history.best("rate", mode="max")
+            (1, 0.7)
         """
         epoch = self._progress(name, mode).best_epoch
         if epoch is None:
@@ -302,13 +312,14 @@ class History(Checkpointed):
             Whether `best` gives the latest epoch. It does not if that epoch only equals an earlier
             one, is NaN, or has not measured `name`.
 
-        >>> history = History()
-        >>> for loss in (0.9, 0.5, 0.5):
-        ...     history.record({"loss": loss})
-        ...     print(history.is_best("loss"))
-        True
-        True
-        False
+        Example:
+            >>> history = History()
+            >>> for loss in (0.9, 0.5, 0.5):
+            ...     history.record({"loss": loss})
+            ...     print(history.is_best("loss"))
+            True
+            True
+            False
         """
         return bool(self.history) and self._progress(name, mode).best_epoch == self._latest_epoch
 
@@ -327,11 +338,12 @@ class History(Checkpointed):
         Returns:
             Whether the last `patience` measurements all failed to improve.
 
-        >>> history = History()
-        >>> for loss in (0.5, 0.49, 0.6):
-        ...     history.record({"loss": loss})
-        >>> history.should_stop("loss", 2), history.should_stop("loss", 2, min_delta=0.1)
-        (False, True)
+        Example:
+            >>> history = History()
+            >>> for loss in (0.5, 0.49, 0.6):
+            ...     history.record({"loss": loss})
+            >>> history.should_stop("loss", 2), history.should_stop("loss", 2, min_delta=0.1)
+            (False, True)
         """
         patience = _COUNT.apply("patience", patience)
         min_delta = NOT_NEGATIVE.apply("min_delta", min_delta)
@@ -339,9 +351,54 @@ class History(Checkpointed):
             return False
         return self._progress(name, mode, min_delta).waited >= max(patience, 1)
 
+    def report(self) -> ResultTable:
+        """Give the history as a table, with a row for each epoch and a column for each series.
+
+        Returns:
+            A `ResultTable`, in which a cell is empty if the series was not measured in that epoch.
+            `print(history)` prints all of it. The prompt and notebooks show at most 60 epochs.
+
+        Example:
+            >>> history = History()
+            >>> history.record({"loss": 0.5})
+            >>> history.report().to_dict()
+            {0: {'loss': 0.5}}
+        """
+        columns = [self._measurements(name) for name in self.history]
+        rows = ([epoch, *(x.get(epoch) for x in columns)] for epoch in range(len(self)))
+        return ResultTable(["epoch", *self.history], rows)
+
+    @blamed
     def plot(self, ax: Any = None, *, names: Sequence[str] | None = None) -> Any:
-        """Draw every series, or those in `names`, by epoch, and return the axes."""
-        return plots.epochs(ax, {name: self._measurements(name) for name in names or self.history})
+        """Draw the series by epoch, with a panel for each metric. It needs the `plot` extra.
+
+        Names that differ only in a prefix such as "train_", "val_" or "test_" share a panel, and so
+        do the classes or groups of one metric. An interval becomes a band. If it is known whether a
+        metric should rise or fall, a star marks its best epoch on the held-out data.
+
+        Args:
+            ax: A sequence of matplotlib axes, one for each panel, or a single one to draw every
+                series on. By default a new figure is made; above 24 metrics it has a single panel.
+            names: The series to draw. The default is all.
+
+        Returns:
+            The axes of the first panel. Its `figure` holds them all.
+
+        Example:
+            >>> history = History()
+            >>> for loss in (0.9, 0.5, 0.6):
+            ...     history.record({"loss": loss, "val_loss": loss + 0.1, "learning_rate": 0.01})
+            >>> figure = history.plot().figure
+            >>> [panel.get_ylabel() for panel in figure.axes]
+            ['loss', 'learning_rate']
+        """
+        series = []
+        for name in [names] if isinstance(names, str) else names or self.history:
+            metric, direction = self._origin(name)
+            has_best = direction is not None and name == metric
+            best_epoch = self._progress(name, None).best_epoch if has_best else None
+            series.append(Series(name, metric, self._measurements(name), best_epoch))
+        return draw_epochs(ax, series)
 
     def _dump(self) -> dict[str, Any]:
         series, empty = [], set(range(len(self)))
@@ -383,12 +440,13 @@ class History(Checkpointed):
         self._run.forget_records()
 
     def __str__(self) -> str:
-        columns = [self._measurements(name) for name in self.history]
-        rows = [[epoch, *(x.get(epoch, "") for x in columns)] for epoch in range(len(self))]
-        return str(ResultTable(["epoch", *self.history], rows))
+        return str(self.report())
 
     def __repr__(self) -> str:
-        return f"<History of {list(self.history)} over {len(self)} epochs>"
+        return repr(self.report()) if len(self) else "History()"
+
+    def _repr_html_(self) -> str:
+        return self.report()._repr_html_()
 
 
 def _decoded_series(stored_epochs: Any, stored_values: Any) -> dict[int, float]:

@@ -8,7 +8,7 @@ from typing import Any
 from attrs import field
 
 from streammetrics._backends import Array, Backend
-from streammetrics._config.fields import configured
+from streammetrics._config.fields import configured, snake_case
 from streammetrics._config.options import Ignored, Names
 from streammetrics._engine.host_calls import reads_state
 from streammetrics._engine.recipe import Measure, Recipe
@@ -24,7 +24,7 @@ from streammetrics._inputs.schema import ELEMENTS, ROWS, Schema, by_shape
 from streammetrics._inputs.spec import BatchSpec
 from streammetrics._state.statistics import dense
 from streammetrics._state.variable import Variable
-from streammetrics.display import plots
+from streammetrics.display.curves import draw_reliability
 from streammetrics.metrics.counting import label_rule
 from streammetrics.metrics.means import WeightedMean, mean_recipe
 from streammetrics.metrics.streaming import StreamingMetric
@@ -49,13 +49,19 @@ class _OfProbabilities(StreamingMetric):
 
 @configured
 class BrierScore(_OfProbabilities, WeightedMean):
-    """The mean squared error of probabilities.
+    """The mean squared error of probabilities: `mean((y_pred - y_true)**2)`.
 
-    Rows of class probabilities are summed over the classes. Two classes give half of that sum,
-    which is the score of either column alone, as in scikit-learn.
+    It rewards probabilities that are both confident and right. Pass one probability of label 1 for
+    each sample, or rows of class probabilities beside class ids or one-hot rows. The squared errors
+    in a row are summed. Two classes give half of that sum, which is the score of either column
+    alone, as in scikit-learn.
 
-    >>> BrierScore()([0, 1], [0.5, 1.0])
-    0.125
+    Returns:
+        A float from 0, which is best, to 1, or to 2 for more than two classes.
+
+    Example:
+        >>> BrierScore()([0, 1], [0.5, 1.0])
+        0.125
     """
 
     direction = "min"
@@ -91,14 +97,23 @@ def _positives(samples: Samples, from_logits: bool) -> tuple[Any, ...]:
 
 @configured
 class CalibrationError(_OfProbabilities):
-    """The expected calibration error: the mean gap between confidence and frequency.
+    """The expected calibration error (ECE): how far probabilities are from frequencies.
 
-    One score per sample is the probability of label 1. In a row of scores only the top class
-    counts: its probability is compared with how often it is right. Samples fall into `num_bins`
-    equal bins, each of which includes its upper edge.
+    Samples are put in bins by their predicted probability. The result is the sum over the bins of
+    `share of the samples * |mean probability - observed frequency|`.
 
-    >>> CalibrationError()([0, 1, 1, 1], [0.5, 0.5, 0.5, 0.5])
-    0.25
+    One score for each sample is the probability of label 1. In a row of scores only the top class
+    counts: its probability is compared with how often it is right.
+
+    Args:
+        num_bins: The number of equal bins from 0 to 1. Each includes its upper edge.
+
+    Returns:
+        A float from 0, which is best, to 1.
+
+    Example:
+        >>> CalibrationError()([0, 1, 1, 1], [0.5, 0.5, 0.5, 0.5])
+        0.25
     """
 
     direction = "min"
@@ -123,23 +138,50 @@ class CalibrationError(_OfProbabilities):
         return Recipe(layout, (*labels, scores), measure, schema, share)
 
     def result(self) -> float:
+        """Return the calibration error over all samples so far, or 0 before the first."""
         weight, confidence, hits = self.bins.view
         return float(ratio(abs(confidence - hits).sum(), weight.sum()))
 
     @reads_state
-    def plot(self, ax: Any = None) -> Any:
-        """Draw the reliability diagram, and return the axes."""
-        weight, confidence, hits = self.bins.view[:, self.bins.view[0] != 0]
-        title = f"{self.name} = {self.result():.4f}"
-        return plots.reliability(ax, title, self.name, confidence / weight, hits / weight)
+    def plot(self, ax: Any = None, *, name: str | None = None) -> Any:
+        """Draw the reliability diagram. It needs the `plot` extra.
+
+        Each bin that has samples is a point, at its mean probability and observed frequency. A
+        calibrated model follows the diagonal. Bars below the diagram give the count in each bin.
+
+        Args:
+            ax: The matplotlib axes to draw on, which may hold another model's diagram. By default
+                a new figure is made.
+            name: The model's name in the legend. The default is the metric's, if you gave it one.
+
+        Returns:
+            The axes.
+
+        Example:
+            >>> metric = CalibrationError()
+            >>> metric.update_state([0, 1, 1, 1], [0.5, 0.5, 0.5, 0.5])
+            >>> metric.plot(name="forest").get_legend().get_texts()[0].get_text()
+            'forest (ECE = 0.250)'
+        """
+        if name is None:
+            name = "" if self.name == snake_case(type(self).__name__) else self.name
+        return draw_reliability(ax, name, self.result(), *self.bins.view)
 
 
 @configured
 class CalibrationRatio(_OfProbabilities):
-    """Predicted positives over observed positives. 1 is best, so it has no direction.
+    """Predicted positives over observed positives: `sum(y_pred) / sum(y_true)`.
 
-    >>> CalibrationRatio()([0, 1], [0.5, 1.0])
-    1.5
+    It tells whether a binary model predicts too many events or too few, all in all. Since 1 is
+    best, the metric has no `direction`.
+
+    Returns:
+        A float that is above 1 if the probabilities are too high on average. It is 0 until a
+        positive label has been seen.
+
+    Example:
+        >>> CalibrationRatio()([0, 1], [0.5, 1.0])
+        1.5
     """
 
     name: str = "calibration_ratio"
@@ -154,4 +196,5 @@ class CalibrationRatio(_OfProbabilities):
         return Recipe(self._layout, checks, Measure(_positives, (self.from_logits,)))
 
     def result(self) -> float:
+        """Return the ratio over all samples so far."""
         return float(ratio(self.predicted.raw, self.observed.raw))

@@ -20,14 +20,20 @@ from streammetrics._inputs.schema import Schema, by_shape
 from streammetrics._inputs.spec import BatchSpec
 from streammetrics._state.table import Table
 from streammetrics._state.variable import Variable
-from streammetrics.display import plots
-from streammetrics.display.tables import ResultTable
+from streammetrics.display import ClassificationReport
+from streammetrics.display.matrix import draw_matrix
 from streammetrics.metrics.counting import class_count, single_label
 from streammetrics.metrics.streaming import StreamingMetric, require_class_names
 
+_SUMMED_AXIS = {"true": 1, "pred": 0, "all": None}
+
 
 class MatrixMetric(StreamingMetric):
-    """`total_cm[i, j]` is the weight of samples of class `i` that were predicted as `j`."""
+    """The base of the metrics that keep a confusion matrix.
+
+    Attributes:
+        total_cm: Entry `[i, j]` is the weight of the samples of class `i` predicted as `j`.
+    """
 
     num_classes: int | None
     total_cm: Table
@@ -79,15 +85,17 @@ class ConfusionMatrix(_OfAnyClassInput):
 
     Args:
         num_classes: The number of classes. It may be left out if `class_names` is given.
-        sparse_y_pred: Says that the predictions are class ids. Without it, labels and predictions
-            of shape `(batch, num_classes)` are read as rows with a column per class.
+        sparse_y_pred: Whether the predictions are class ids. Without it, labels and predictions
+            of shape `(batch, num_classes)` are read as rows with a column for each class.
 
     Returns:
         An array whose entry `[i, j]` is the weight of the samples of class `i` predicted as `j`.
+        Without `sample_weight`, that is their number.
 
-    >>> ConfusionMatrix(2)([0, 0, 1], [0, 1, 1])
-    array([[1., 1.],
-           [0., 1.]])
+    Example:
+        >>> ConfusionMatrix(2)([0, 0, 1], [0, 1, 1])
+        array([[1., 1.],
+               [0., 1.]])
     """
 
     num_classes: int | None = None
@@ -95,6 +103,7 @@ class ConfusionMatrix(_OfAnyClassInput):
     dtype: str | None = None
 
     def result(self) -> ndarray:
+        """Return the matrix, with a row for each true class and a column for each prediction."""
         return self.total_cm.view
 
     @blamed
@@ -105,54 +114,103 @@ class ConfusionMatrix(_OfAnyClassInput):
         return names
 
     @reads_state
-    def report(self, class_names: Sequence[object] | None = None) -> str:
-        """A table of each class's precision, recall, F1 and support, and of their averages.
+    def report(self, class_names: Sequence[object] | None = None) -> ClassificationReport:
+        """Give each class's precision, recall, F1 and support, then the accuracy and averages.
 
-        >>> matrix = ConfusionMatrix(2)
-        >>> matrix.update_state([0, 0, 1], [0, 1, 1])
-        >>> print(matrix.report(["cat", "dog"]))
-        class         precision  recall      f1  support
-        cat              1.0000  0.5000  0.6667        2
-        dog              0.5000  1.0000  0.6667        1
-        macro avg        0.7500  0.7500  0.6667        3
-        weighted avg     0.8333  0.6667  0.6667        3
+        The support of a class is the weight of its samples. "macro avg" is the plain mean over the
+        classes that occur as a label or a prediction, and "weighted avg" weighs them by support.
+        A rate that would be 0 / 0 is 0.
+
+        Args:
+            class_names: Names for the rows. The default is the metric's own, or else the ids.
+
+        Returns:
+            A `ClassificationReport`. It is a string, which also displays as HTML in a notebook and
+            has `to_dict()`.
+
+        Example:
+            >>> matrix = ConfusionMatrix(class_names=["cat", "dog"])
+            >>> matrix.update_state([0, 0, 1], [0, 1, 1])
+            >>> print(matrix.report())
+            class         precision  recall      f1  support
+            cat              1.0000  0.5000  0.6667        2
+            dog              0.5000  1.0000  0.6667        1
+            accuracy                         0.6667        3
+            macro avg        0.7500  0.7500  0.6667        3
+            weighted avg     0.8333  0.6667  0.6667        3
         """
-        counts = agreement.outcomes(self.total_cm.view)
+        counts, ignored = agreement.outcomes(self.total_cm.view), self._layout.ignored
         scores = agreement.precision, agreement.recall, agreement.f_beta
         support = counts[0] + counts[2]
-        columns = [ratio(*score(*counts)) for score in scores]
-        rows = [
-            [name, *(column[i] for column in columns), f"{support[i]:.12g}"]
-            for i, name in enumerate(self._names(class_names))
-            if i not in self._layout.ignored
-        ]
+        columns = [ratio(*score(*counts)).tolist() for score in scores]
+        rows = zip(self._names(class_names), *columns, support.tolist(), strict=True)
+        total = float(support.sum())
+        summary = [["accuracy", None, None, ratio(float(counts[0].sum()), total), total]]
         for average in ("macro", "weighted"):
-            means = [agreement.averaged(s, counts, average, self._layout.ignored) for s in scores]
-            rows.append([f"{average} avg", *means, f"{support.sum():.12g}"])
-        return str(ResultTable(["class", "precision", "recall", "f1", "support"], rows))
+            means = [agreement.averaged(score, counts, average, ignored) for score in scores]
+            summary.append([f"{average} avg", *means, total])
+        return ClassificationReport(
+            ["class", "precision", "recall", "f1", "support"],
+            [row for label, row in enumerate(rows) if label not in ignored],
+            summary,
+            has_support=True,
+        )
 
     @reads_state
-    def plot(self, ax: Any = None, *, class_names: Sequence[object] | None = None) -> Any:
-        """Draw the matrix as a heat map, and return the axes."""
-        return plots.heat_map(ax, self.name, self.total_cm.value, self._names(class_names))
+    @blamed
+    def plot(
+        self,
+        ax: Any = None,
+        *,
+        class_names: Sequence[object] | None = None,
+        normalize: Literal["true", "pred", "all"] | None = None,
+    ) -> Any:
+        """Draw the matrix as a heat map. It needs the `plot` extra.
+
+        Up to 60 classes are all named, and each cell shows its number if that fits.
+
+        Args:
+            ax: The matplotlib axes to draw on. By default a figure is made to suit the classes.
+            class_names: Names for the ticks. The default is the metric's own, or else the ids.
+            normalize: `"true"` divides each row by its sum, so that the diagonal is the recall.
+                `"pred"` divides each column, so that it is the precision. `"all"` divides by the
+                total. By default the counts are drawn.
+
+        Returns:
+            The axes.
+
+        Example:
+            >>> matrix = ConfusionMatrix(class_names=["cat", "dog"])
+            >>> matrix.update_state([0, 0, 1], [0, 1, 1])
+            >>> [cell.get_text() for cell in matrix.plot(normalize="true").texts]
+            ['0.50', '0.50', '0', '1.00']
+        """
+        normalize = one_of(None, *_SUMMED_AXIS).apply("normalize", normalize)
+        matrix = self.total_cm.value
+        if normalize is not None:
+            matrix = ratio(matrix, matrix.sum(_SUMMED_AXIS[normalize], keepdims=True))
+        return draw_matrix(ax, matrix, self._names(class_names), normalize)
 
 
 @configured
 class CohenKappa(_OfAnyClassInput):
     """How much labels and predictions agree beyond chance: `1 - errors / errors_by_chance`.
 
-    It takes the same input as `ConfusionMatrix`.
+    `errors_by_chance` is what a predictor would make that gives each class as often as this one
+    does, but at random. It takes the same input as `ConfusionMatrix`.
 
     Args:
         num_classes: The number of classes. It may be left out if `class_names` is given.
-        weights: For ordered classes, `"linear"` or `"quadratic"` makes a far miss cost more.
-        sparse_y_pred: Says that the predictions are class ids, whatever their shape and type.
+        weights: For ordered classes, mistaking class `i` for `j` counts as `|i - j|` errors with
+            `"linear"`, and as `(i - j)**2` with `"quadratic"`. By default it counts as one.
 
     Returns:
-        A float of at most 1, or NaN if all labels and predictions are the same class.
+        A float that is 1 for full agreement and 0 for chance. It is NaN if all labels and
+        predictions are the same class.
 
-    >>> CohenKappa(2)([0, 0, 1, 1], [0, 1, 1, 1])
-    0.5
+    Example:
+        >>> CohenKappa(2)([0, 0, 1, 1], [0, 1, 1, 1])
+        0.5
     """
 
     direction = "max"
@@ -165,4 +223,5 @@ class CohenKappa(_OfAnyClassInput):
     dtype: str | None = None
 
     def result(self) -> float:
+        """Return kappa over all samples so far, or 0 before the first."""
         return agreement.cohen_kappa(self.total_cm.view, self.weights)

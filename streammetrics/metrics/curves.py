@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -10,7 +10,7 @@ from attrs import field
 from numpy import ndarray
 
 from streammetrics._backends import Backend
-from streammetrics._config.fields import blamed, configured, option
+from streammetrics._config.fields import blamed, configured, option, snake_case
 from streammetrics._config.options import (
     NUMBER,
     Ignored,
@@ -37,7 +37,7 @@ from streammetrics._state.sketch import ScoredRows, Sketch, require_sketch_withi
 from streammetrics._state.statistics import mapped
 from streammetrics._state.table import Table, padded
 from streammetrics._state.variable import Variable, require_within_limit
-from streammetrics.display import plots
+from streammetrics.display.curves import Curve, draw_curves
 from streammetrics.metrics.counting import is_softmax, label_rule, one_class_of, require_targets
 from streammetrics.metrics.streaming import StreamingMetric, require_columns
 
@@ -83,7 +83,11 @@ class _Arguments(StreamingMetric):
 
 @configured
 class CurveMetric(_Arguments):
-    """A histogram of scores: adaptive, or on Keras' grid if `num_thresholds` asks for one."""
+    """The base of the metrics that look at every threshold.
+
+    It keeps a histogram of the scores of positives and of negatives. By default that is a sketch,
+    whose bins follow the scores. `num_thresholds` asks for Keras' fixed grid instead.
+    """
 
     direction = "max"
     result_range = 0, 1
@@ -175,15 +179,39 @@ class CurveMetric(_Arguments):
         labels = self._status.schema.width if self.multi_label else 1
         return [Bins.of_grid(weights, edges) for weights in padded(self.histogram.view, labels)]
 
-    @blamed
-    def _curve(self, label: int | None = None) -> tuple[ndarray, Counts]:
+    def _curve_of(self, bins: Bins) -> tuple[ndarray, Counts]:
         """Thresholds in the scores' own scale, and the counts at each."""
-        found = self._all_bins() or [_NO_BINS]
-        if (label is None and len(found) > 1) or not 0 <= (label or 0) < len(found):
-            problem = f"label must choose one of the {len(found)} curves; received {label}"
-            raise InputError(problem)
-        bins = found[label or 0]
         return bins.thresholds, bins.counts()
+
+    def _curve_names(self, count: int) -> list[str]:
+        """The class of each curve. A curve that is not about one column has no name."""
+        if not self.multi_label and self.class_id is None:
+            return [""]
+        ids = range(count) if self.class_id is None else [self.class_id]
+        names = self.class_names or ()
+        return [str(names[i]) if i < len(names) else f"class {i}" for i in ids]
+
+    def _index_of(self, label: int | str | None, count: int) -> int:
+        """Which of `count` curves a user's `label` chooses."""
+        if isinstance(label, str):
+            names = self._curve_names(count) if self.class_names else []
+            if label and label in names:
+                return names.index(label)
+            raise InputError(
+                f"label must name one of the curves {[x for x in names if x]!r:.200}; "
+                f"received {label!r:.80}",
+                "A curve has a name if the metric has class_names, and multi_label or class_id.",
+            )
+        if label is None and count == 1:
+            return 0
+        if not isinstance(label, int | np.integer) or not 0 <= label < count:
+            raise InputError(f"label must choose one of the {count} curves; received {label!r:.80}")
+        return int(label)
+
+    @blamed
+    def _curve(self, label: int | str | None = None) -> tuple[ndarray, Counts]:
+        found = self._all_bins() or [_NO_BINS]
+        return self._curve_of(found[self._index_of(label, len(found))])
 
     def _mean_over_labels(self, area: Callable[[Bins], float], undefined: float) -> float:
         found, weights = self._all_bins(), self.label_weights if self.multi_label else None
@@ -193,17 +221,45 @@ class CurveMetric(_Arguments):
         return curves.mean_area(found, area, undefined, weights)
 
     @reads_state
-    def points(self, label: int | None = None) -> Points:
-        """The curve, by ascending threshold. With `multi_label`, `label` chooses a column."""
+    def points(self, label: int | str | None = None) -> Points:
+        """Give the points of the ROC and precision-recall curves.
+
+        Args:
+            label: With `multi_label`, the curve to use: a class id or one of `class_names`.
+
+        Returns:
+            A named tuple of arrays: the ascending `thresholds`, and the `fpr`, `tpr`, `precision`
+            and `recall` of predicting `y_pred > threshold` at each.
+
+        Example:
+            >>> metric = AUC()
+            >>> metric.update_state([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])
+            >>> metric.points().tpr
+            array([1. , 1. , 0.5, 0.5, 0. ])
+        """
         thresholds, counts = self._curve(label)
         return Points(thresholds, counts.fpr, counts.recall, counts.precision, counts.recall)
 
     @reads_state
     @blamed
     def best_threshold(
-        self, criterion: Literal["f1", "youden"] = "f1", label: int | None = None
+        self, criterion: Literal["f1", "youden"] = "f1", label: int | str | None = None
     ) -> float:
-        """The `t` for which `y_pred > t` has the highest `"f1"` or `"youden"` (TPR - FPR)."""
+        """Find the threshold that best turns scores into decisions.
+
+        Args:
+            criterion: What to maximize: `"f1"`, or `"youden"` for `tpr - fpr`.
+            label: With `multi_label`, the curve to use: a class id or one of `class_names`.
+
+        Returns:
+            The lowest `t` for which `y_pred > t` is best, in the scale of your scores.
+
+        Example:
+            >>> metric = AUC()
+            >>> metric.update_state([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])
+            >>> metric.best_threshold("f1")
+            0.1
+        """
         criterion = one_of("f1", "youden").apply("criterion", criterion)
         thresholds, counts = self._curve(label)
         if not (counts.tp + counts.fn).any():
@@ -212,29 +268,89 @@ class CurveMetric(_Arguments):
 
     @reads_state
     def error_bound(self) -> float:
-        """How far the ROC AUC can be from the exact one, for weights that are not negative.
+        """Tell how far the ROC AUC can be from the exact one, because scores share bins.
 
-        It is 0 while every distinct score is kept.
+        The bound holds on a grid too, provided that no weight is negative.
+
+        Returns:
+            The largest possible error. It is 0 while every distinct score is kept.
+
+        Example:
+            >>> metric = AUC()
+            >>> metric.update_state([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])
+            >>> metric.error_bound()
+            0.0
         """
         method = getattr(self, "summation_method", "interpolation")
         return self._mean_over_labels(lambda bins: curves.roc_error_bound(bins, method), 0.0)
 
-    @reads_state
-    def plot(self, ax: Any = None) -> Any:
-        """Draw the ROC or precision-recall curve of each label, and return the axes."""
-        count = len(self._all_bins())
-        names = [f"{self.name} {i}" for i in range(count)] if count > 1 else [self.name]
-        lines = {name: self.points(i) for i, name in enumerate(names)}
-        title = f"{self.name} = {self.result():.4f}"
+    @property
+    def _legend_term(self) -> str:
+        """What a legend calls the number that `_value_of` gives."""
+        raise NotImplementedError
+
+    def _value_of(self, bins: Bins) -> float:
+        """The result for one curve, or NaN if that is undefined."""
+        raise NotImplementedError
+
+    def _drawn(self, name: str, bins: Bins) -> Curve:
+        _, counts = self._curve_of(bins)
         if self._plotted == "ROC":
-            return plots.roc(ax, title, {name: (c.fpr, c.tpr) for name, c in lines.items()})
-        return plots.precision_recall(
-            ax, title, {n: (c.recall, c.precision) for n, c in lines.items()}
-        )
+            return Curve(name, counts.fpr, counts.recall, self._value_of(bins))
+        return Curve(name, counts.recall, counts.precision, self._value_of(bins))
+
+    @reads_state
+    @blamed
+    def plot(
+        self,
+        ax: Any = None,
+        *,
+        label: int | str | Sequence[int | str] | None = None,
+        name: str | None = None,
+    ) -> Any:
+        """Draw the ROC or precision-recall curve. It needs the `plot` extra.
+
+        With `multi_label`, up to 8 classes get a curve each. More are drawn as their mean curve, in
+        a band from the 10th to the 90th percentile. The legend gives each class and its area. A
+        metric such as `PrecisionAtRecall` marks its point on the curve.
+
+        Args:
+            ax: The matplotlib axes to draw on, which may hold the curves of another model. By
+                default a new figure is made.
+            label: With `multi_label`, the class to draw or a list of them, by id or by name. The
+                default is `target_class_ids`, or else all.
+            name: The model's name in the legend. The default is the metric's, if you gave it one.
+
+        Returns:
+            The axes.
+
+        Example:
+            >>> metric = AUC()
+            >>> metric.update_state([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])
+            >>> metric.plot(name="forest").get_legend().get_texts()[0].get_text()
+            'forest (AUC = 0.750)'
+        """
+        found = self._all_bins() or [_NO_BINS]
+        if label is None:
+            chosen = [i for i in self.target_class_ids or range(len(found)) if i < len(found)]
+        else:
+            labels = [label] if isinstance(label, str) or not isinstance(label, Iterable) else label
+            chosen = [self._index_of(one, len(found)) for one in labels]
+            if not chosen:
+                raise InputError("label must choose at least one curve; received none")
+        names = self._curve_names(len(found))
+        weights = self.label_weights or [1.0] * len(found)
+        drawn = [self._drawn(names[i], found[i])._replace(weight=weights[i]) for i in chosen or [0]]
+        if name is None:
+            name = "" if self.name == snake_case(type(self).__name__) else self.name
+        return draw_curves(ax, self._plotted == "ROC", name, self._legend_term, drawn)
 
     @property
     def thresholds(self) -> list[Any]:
-        """Keras' grid, or the sketch's current thresholds (a list per label)."""
+        """The ascending thresholds: those of the grid, or else those that the scores give.
+
+        With `multi_label` and no grid, there is a list for each label.
+        """
         if self.num_thresholds is not None:
             return [-EPSILON, *self._grid(self.num_thresholds, False).values.tolist(), 1 + EPSILON]
         per_label = [bins.thresholds.tolist() for bins in self._all_bins() or [_NO_BINS]]
@@ -246,10 +362,25 @@ class CurveMetric(_Arguments):
         per_label = [bins.counts()[outcome] for bins in self._all_bins()]
         return per_label if self._cutoffs is None else np.array(per_label).T
 
-    true_positives = property(lambda self: self._count(0), doc="At each of `thresholds`.")
-    false_positives = property(lambda self: self._count(1), doc="At each of `thresholds`.")
-    false_negatives = property(lambda self: self._count(2), doc="At each of `thresholds`.")
-    true_negatives = property(lambda self: self._count(3), doc="At each of `thresholds`.")
+    @property
+    def true_positives(self) -> Any:
+        """The weight of the positives above each of `thresholds`."""
+        return self._count(0)
+
+    @property
+    def false_positives(self) -> Any:
+        """The weight of the negatives above each of `thresholds`."""
+        return self._count(1)
+
+    @property
+    def false_negatives(self) -> Any:
+        """The weight of the positives at or below each of `thresholds`."""
+        return self._count(2)
+
+    @property
+    def true_negatives(self) -> Any:
+        """The weight of the negatives at or below each of `thresholds`."""
+        return self._count(3)
 
 
 @configured
@@ -260,28 +391,34 @@ class AUC(CurveMetric):
     random negative one. Scores may be any real numbers, except that rows of scores beside class
     ids must be probabilities, or logits with `from_logits=True`.
 
-    By default it keeps a sketch of the scores. One curve is exact up to 131,072 distinct scores,
-    and `error_bound()` bounds the error beyond that.
+    By default every score is a threshold. One curve is exact up to 131,072 distinct scores, and
+    each of more than 23 curves up to fewer. Beyond that, neighbouring scores are grouped so that
+    memory stays bounded, and `error_bound()` tells how far off the result can be.
 
     Args:
-        num_thresholds: Asks for Keras' even grid over [0, 1], and so for Keras' number.
-        curve: `"ROC"`, `"PR"` (precision against recall) or `"PRGAIN"`.
-        summation_method: `"interpolation"`, or `"minoring"` or `"majoring"` for a lower or an
-            upper sum.
-        thresholds: Asks for a grid of these thresholds.
-        multi_label: Average one curve per column, where otherwise all elements make one curve.
-            Labels may then be class ids, each class against the rest.
-        num_labels: The number of columns to expect.
-        label_weights: A weight per column.
-        from_logits: Whether scores are logits. If the labels are class ids, a softmax is applied.
-        class_id: Score only this column, against the rest.
+        num_thresholds: Counts the scores on Keras' even grid of this many thresholds over [0, 1],
+            which gives Keras' number.
+        curve: `"ROC"` for the true against the false positive rate, `"PR"` for precision against
+            recall, or `"PRGAIN"` for precision gain against recall gain.
+        summation_method: How the area between two points is measured. `"interpolation"` follows
+            the curve, `"minoring"` takes the lower point's height, and `"majoring"` the higher's.
+        thresholds: Counts the scores on a grid of these thresholds, in place of an even one.
+        multi_label: Whether each column has a curve of its own, and the result is their mean.
+            Labels may then be class ids, and each class is scored against the rest. Otherwise
+            all elements make one curve.
+        num_labels: With `multi_label`, the number of columns. By default the first batch sets it.
+        label_weights: A weight for each column. With `multi_label` it weighs the column's area in
+            the mean, and otherwise it weighs the column's elements.
+        class_id: Scores only this column of `y_pred`, against all other classes.
         target_class_ids: With `multi_label`, the columns to average over. The default is all.
 
     Returns:
-        A float. The ROC area is NaN until both a positive and a negative label have been seen.
+        A float. The ROC area is 0.5 for random scores and 1 for perfect ones. It is NaN if only
+        positive or only negative labels have been seen.
 
-    >>> AUC()([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])
-    0.75
+    Example:
+        >>> AUC()([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])
+        0.75
     """
 
     num_thresholds: int | None = option(integer_from(2), default=None)
@@ -314,21 +451,48 @@ class AUC(CurveMetric):
             return super()._grid(num_thresholds, from_logits)
         return Cutoffs(tuple(self._thresholds), from_logits)
 
-    def _area(self, bins: Bins) -> float:
+    @property
+    def _legend_term(self) -> str:
+        return "PR-gain AUC" if self.curve == "PRGAIN" else "AUC"
+
+    def _value_of(self, bins: Bins) -> float:
         area = {"ROC": curves.roc_area, "PR": curves.pr_area, "PRGAIN": curves.prgain_area}
         return area[self.curve](bins, self.summation_method)
 
     def result(self) -> float:
-        return self._mean_over_labels(self._area, np.nan if self.curve == "ROC" else 0.0)
+        """Return the area, or with `multi_label` the mean of the areas that are defined."""
+        return self._mean_over_labels(self._value_of, np.nan if self.curve == "ROC" else 0.0)
 
     @reads_state
     def per_class(self) -> ndarray:
-        """The area of each label's curve; NaN where it is undefined."""
-        return curves.areas(self._all_bins(), self._area)
+        """Give the area under the curve of each class.
+
+        Returns:
+            An array with an entry for each curve, which is NaN where the area is undefined.
+
+        Example:
+            >>> metric = AUC(multi_label=True)
+            >>> metric.update_state([[0, 1], [1, 0]], [[0.2, 0.5], [0.9, 0.5]])
+            >>> metric.per_class()
+            array([1. , 0.5])
+        """
+        return curves.areas(self._all_bins(), self._value_of)
 
     @reads_state
     def interpolate_pr_auc(self) -> float:
-        """The interpolated area under the precision-recall curve, whatever `curve` is."""
+        """Give the area under the precision-recall curve, whatever `curve` is.
+
+        Between two points the counts are interpolated, and not the precision itself.
+
+        Returns:
+            What `AUC(curve="PR")` would give.
+
+        Example:
+            >>> metric = AUC()
+            >>> metric.update_state([0, 1], [0.2, 0.9])
+            >>> metric.interpolate_pr_auc()
+            1.0
+        """
         return self._mean_over_labels(lambda bins: curves.pr_area(bins, "interpolation"), 0.0)
 
 
@@ -336,16 +500,31 @@ class AUC(CurveMetric):
 class AveragePrecision(CurveMetric):
     """The mean of the precision at each positive's own score, as scikit-learn defines it.
 
-    Unlike `AUC(curve="PR")` it does not interpolate. It takes the other arguments of `AUC`.
+    It sums up the precision-recall curve, and suits rare positives. It is the sum over the
+    thresholds of `precision * gain in recall`. Unlike `AUC(curve="PR")`, it does not interpolate.
+    It takes the same input as `AUC`, and is exact up to the same number of scores.
+
+    Args:
+        num_thresholds: Counts the scores on an even grid of this many thresholds over [0, 1]. By
+            default every score is a threshold.
+        multi_label: Whether each column has a curve of its own, and the result is their mean.
+            Labels may then be class ids, and each class is scored against the rest. Otherwise
+            all elements make one curve.
+        num_labels: With `multi_label`, the number of columns. By default the first batch sets it.
+        label_weights: A weight for each column. With `multi_label` it weighs the column's area in
+            the mean, and otherwise it weighs the column's elements.
+        class_id: Scores only this column of `y_pred`, against all other classes.
+        target_class_ids: With `multi_label`, the columns to average over. The default is all.
 
     Returns:
-        A float from 0 to 1. With `multi_label`, it is the mean over the labels that occur.
+        A float from 0 to 1. Random scores give about the share of positives.
 
-    >>> AveragePrecision()([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])
-    0.8333
+    Example:
+        >>> AveragePrecision()([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])
+        0.8333
     """
 
-    _plotted = "PR"
+    _plotted, _legend_term = "PR", "AP"
 
     num_thresholds: int | None = option(integer_from(2), default=None)
     class_id: int | None = None
@@ -357,10 +536,24 @@ class AveragePrecision(CurveMetric):
     from_logits: bool = False
     target_class_ids: Sequence[int] | None = field(default=None, kw_only=True)
 
+    def _value_of(self, bins: Bins) -> float:
+        return curves.average_precision(bins)
+
     def result(self) -> float:
-        return self._mean_over_labels(curves.average_precision, 0.0)
+        """Return the average precision, or its mean over the labels that have a positive."""
+        return self._mean_over_labels(self._value_of, 0.0)
 
     @reads_state
     def per_class(self) -> ndarray:
-        """The average precision of each label; NaN for one without positives."""
-        return curves.areas(self._all_bins(), curves.average_precision)
+        """Give the average precision of each class.
+
+        Returns:
+            An array with an entry for each curve, which is NaN for a class without positives.
+
+        Example:
+            >>> metric = AveragePrecision(multi_label=True)
+            >>> metric.update_state([[0, 1], [1, 0]], [[0.2, 0.5], [0.9, 0.5]])
+            >>> metric.per_class()
+            array([1. , 0.5])
+        """
+        return curves.areas(self._all_bins(), self._value_of)
