@@ -61,6 +61,8 @@ def _find(values: Any) -> Backend | None:
         if "mlx" in packages:
             return Mlx(modules["mlx.core"])
         return CuPy(require("array_api_compat.cupy", "cupy", "Computing on CuPy arrays"))
+    if "dask" in packages:  # It is lazy, and may not know its shape, so NumPy computes it at once.
+        return None
     if hasattr(type(values), "__array_namespace__") and hasattr(values, "to_device"):
         return Backend(values.__array_namespace__())
     return None
