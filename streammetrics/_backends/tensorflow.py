@@ -56,6 +56,11 @@ class TensorFlow(Backend):
         order.insert(destination % x.ndim, order.pop(source))
         return tf.transpose(x, order)
 
+    def replicas(self) -> int:
+        """How many replicas of a strategy run this call. The optimizer sums their gradients."""
+        context = tf.distribute.get_replica_context()
+        return 1 if context is None else int(context.num_replicas_in_sync)
+
     def is_on_device(self, x: Array) -> bool:
         return False
 

@@ -4,7 +4,14 @@ import sys
 from types import FrameType
 from typing import Any, ClassVar
 
-from streammetrics._backends import NUMPY, Array, Backend, active_compiler, without_autograph
+from streammetrics._backends import (
+    NUMPY,
+    Array,
+    Backend,
+    active_compiler,
+    outside_old_dynamo,
+    without_autograph,
+)
 from streammetrics._backends.base import both
 from streammetrics._config.fields import Configured, blamed
 from streammetrics._config.options import CHECKS, Reduction
@@ -13,7 +20,7 @@ from streammetrics._inputs.errors import Advice, InputError
 from streammetrics._inputs.layout import product
 from streammetrics._losses.batch import Batch
 from streammetrics._losses.formulas import LossPlan, plan_for
-from streammetrics._losses.terms import Terms
+from streammetrics._losses.terms import MEANS, Terms
 from streammetrics._losses.user import user_terms
 
 
@@ -29,12 +36,13 @@ class Loss(Configured):
         dtype: The type of the result. By default that is float64 for NumPy input, and at least
             float32 for tensors.
 
-    >>> import numpy as np
-    >>> class WorstError(Loss):
-    ...     def call(self, y_true, y_pred):
-    ...         return np.max(np.abs(y_true - y_pred), axis=-1)
-    >>> print(WorstError()([[0, 0], [1, 1]], [[1, 3], [1, 2]]))
-    2.0
+    Example:
+        >>> import numpy as np
+        >>> class WorstError(Loss):
+        ...     def call(self, y_true, y_pred):
+        ...         return np.max(np.abs(y_true - y_pred), axis=-1)
+        >>> print(WorstError()([[0, 0], [1, 1]], [[1, 3], [1, 2]]))
+        2.0
     """
 
     name: Any = None
@@ -53,25 +61,56 @@ class Loss(Configured):
         self.__attrs_post_init__()
 
     def call(self, y_true: Any, y_pred: Any) -> Array:
-        """The loss of each sample, before weights and reduction."""
+        """Compute the loss of each sample, before weights and reduction.
+
+        Returns:
+            An array or tensor with one value for each sample.
+
+        Example:
+            >>> from streammetrics.losses import MeanAbsoluteError
+            >>> MeanAbsoluteError().call([[0, 0], [0, 0]], [[1, 3], [0, 2]])
+            array([2., 1.])
+        """
         raise NotImplementedError(f"{type(self).__name__} must define call().")
 
+    @outside_old_dynamo
     @blamed
     def __call__(
         self, y_true: Any, y_pred: Any, sample_weight: Any = None, **keywords: Any
     ) -> Array:
-        """The reduced loss: a differentiable tensor if any argument is one, otherwise NumPy.
+        """Compute the weighted and reduced loss of a batch.
 
-        Only `CTC` takes a further keyword, `logit_length`.
+        Inside `strategy.run` of TensorFlow, a mean is also divided by the number of replicas, as
+        in Keras, so that their summed gradients are those of the whole batch.
+
+        Args:
+            **keywords: Only `CTC` takes one, `logit_length`.
+
+        Returns:
+            A differentiable tensor if any argument is a tensor, and otherwise a NumPy value.
+
+        Example:
+            >>> from streammetrics.losses import MeanAbsoluteError
+            >>> print(MeanAbsoluteError()([[0], [0]], [[1], [3]], sample_weight=[1, 0]))
+            0.5
         """
         keeps = () if self._is_unmodified else (tuple, dict)
         batch = Batch.of(y_true, y_pred, sample_weight, keeps)
-        if batch.xp is not NUMPY and "keras" in sys.modules and _is_called_by_keras(batch.xp):
-            problem = "Keras would take it for a function, and lose sample_weight and class_weight"
-            raise InputError(problem, "Pass streammetrics.integrations.as_keras(loss).")
+        if batch.xp is not NUMPY and "keras" in sys.modules:
+            _refuse_keras_wrapper(batch.xp)
         if keywords:
             batch = self._with_keywords(batch, **keywords)
+        if (replicas := batch.xp.replicas()) > 1 and self.reduction in MEANS:
+            return batch.as_result(batch.run(lambda x: self._share(x, replicas)), self.dtype)
         return batch.as_result(self._reduced(batch), self.dtype)
+
+    def _share(self, batch: Batch, replicas: int) -> Array:
+        """One replica's part of the mean over all replicas."""
+        terms = self._terms(batch)
+        mean = terms.reduced(batch.xp, self.reduction)
+        # A user's `call` that gives one number may have added up losses that are shares already.
+        is_reduced = not self._is_unmodified and (terms.is_broadcast or terms.values.ndim == 0)
+        return mean if is_reduced else mean / replicas
 
     def _with_keywords(self, batch: Batch, **unknown: Any) -> Batch:
         """The batch as the further keywords of a call change it."""
@@ -92,15 +131,28 @@ class Loss(Configured):
         return batch.run(lambda whole: self._terms(whole).reduced(whole.xp, self.reduction))
 
 
-def _is_called_by_keras(xp: Backend) -> bool:
-    """Whether the caller is the wrapper into which `model.compile` puts a plain function."""
+def _refuse_keras_wrapper(xp: Backend) -> None:
+    """Raise if the caller is the wrapper into which `model.compile` puts a plain function."""
     if xp.is_compiling() and (compiler := active_compiler()) and not compiler.has_frames:
-        return False  # Keras has made the same call before, to build the model.
+        return  # Keras has made the same call before, to build the model.
     frame: FrameType | None = sys._getframe(2)
-    while frame is not None and frame.f_code.co_name in ("wrapper", "__call__"):
-        frame = frame.f_back  # Past `blamed`, and any subclass that calls its parent.
+    while frame is not None and _is_part_of_call(frame):
+        frame = frame.f_back
     caller = "" if frame is None else str(frame.f_globals.get("__name__"))
-    return caller.startswith(("keras.src.losses", "keras.src.metrics"))
+    problem = "Keras would take it for a function, and lose sample_weight and class_weight"
+    if caller.startswith("keras.src.losses"):
+        raise InputError(problem, "Pass streammetrics.integrations.as_keras(loss).")
+    if caller.startswith("keras.src.metrics"):
+        raise InputError(
+            problem, "To report it as a metric, pass as_keras(MetricCollection([loss]))."
+        )
+
+
+def _is_part_of_call(frame: FrameType) -> bool:
+    """Whether it is a decorator of `Loss.__call__`, or a subclass that calls its parent."""
+    is_ours = str(frame.f_globals.get("__name__")).startswith("streammetrics.")
+    name = frame.f_code.co_name
+    return name == "__call__" or (is_ours and name in ("wrapper", "call"))
 
 
 class BuiltInLoss(Loss):
@@ -109,7 +161,7 @@ class BuiltInLoss(Loss):
     def _own_terms(self, batch: Batch) -> Terms:
         raise NotImplementedError
 
-    @without_autograph
+    @outside_old_dynamo
     @blamed
     def call(self, y_true: Any, y_pred: Any) -> Array:
         batch = Batch.of(y_true, y_pred)

@@ -47,7 +47,9 @@ def test_a_training_step_updates_at_every_step_without_recompiling(backend):
     def train(rate):
         expected = torch.nn.functional.cross_entropy(x @ weight, y)
         seen.append([expected.item(), ((x @ weight).argmax(-1) == y).double().mean().item()])
-        (gradient,) = torch.autograd.grad(step(rate), weight)
+        # An older Dynamo compiles again for each float that crosses a graph break.
+        given = rate if HAS_FULL_GRAPHS else torch.tensor(rate, dtype=torch.float64)
+        (gradient,) = torch.autograd.grad(step(given), weight)
         assert_close(gradient.numpy(), 2 * torch.autograd.grad(expected, weight)[0].numpy())
         weight.data -= rate * gradient
 
