@@ -1,12 +1,14 @@
 """A metric as a `torchmetrics.Metric`. The state stays in the metric, not in tensors."""
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
 import torchmetrics
 
 from streammetrics._base.stateful import Stateful
+from streammetrics.integrations.lightning import is_about_to_reset, saving_trainer
 from streammetrics.loop import MetricCollection, synchronize
 
 
@@ -31,6 +33,20 @@ class TorchMetric(torchmetrics.Metric):
     def higher_is_better(self) -> bool | None:
         return {"max": True, "min": False}.get(getattr(self.metric, "direction", ""))
 
+    def _wrap_update(self, update: Callable[..., None]) -> Callable[..., None]:
+        """torchmetrics counts updates here, and `torch.compile` would compile for each count."""
+        counted = super()._wrap_update(update)
+
+        @functools.wraps(update)
+        def call(*inputs: object, **keywords: object) -> None:
+            if torch.compiler.is_compiling():
+                self._computed, self._update_count = None, 1
+                update(*inputs, **keywords)
+            else:
+                counted(*inputs, **keywords)
+
+        return call
+
     def _feed(
         self,
         metric: Stateful,
@@ -51,6 +67,11 @@ class TorchMetric(torchmetrics.Metric):
     def forward(self, *inputs: object, **keywords: object) -> Any:
         """`update`, and return the result for this batch alone."""
         self.update(*inputs, **keywords)
+        return self._of_batch(*inputs, **keywords)
+
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
+    def _of_batch(self, *inputs: object, **keywords: object) -> Any:
+        """It runs between graphs, because each batch's clone would be compiled anew."""
         batch = self.metric.clone()
         self._feed(batch, *inputs, **keywords)
         self._forward_cache = _as_tensors(self._gathered(batch, self.dist_sync_on_step).result())
@@ -81,20 +102,38 @@ class TorchMetric(torchmetrics.Metric):
         self._is_persistent = mode
 
     def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, *_: object) -> None:
-        if self._is_persistent:
-            destination[prefix + "metric"] = {"rank": _rank(), "state": self.metric.state_dict()}
+        if not self._is_persistent:
+            return
+        # A rank of None stands for the data of all ranks.
+        rank: int | None = _rank()
+        metric, trainer = self.metric, saving_trainer()
+        if trainer is not None and is_about_to_reset(trainer, self.modules()):
+            rank, metric = None, metric.clone()
+        elif trainer is not None and self.sync_on_compute and self.process_group is None:
+            # Lightning keeps only the checkpoint of rank 0, but all ranks come here.
+            rank, metric = None, self.synchronized()
+        destination[prefix + "metric"] = {"rank": rank, "state": metric.state_dict()}
 
     def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *_: object) -> None:
         if (saved := state.get(prefix + "metric")) is None:
             return
-        if saved["rank"] != _rank():
+        # The data of all ranks goes to rank 0, so that it counts once.
+        is_mine = (saved["rank"] or 0) == _rank()
+        if not is_mine and saved["rank"] is not None and self._holds_data(saved["state"]):
             raise ValueError(
                 f"as_torchmetric: the state of {self.metric.name!r} is that of rank "
                 f"{saved['rank']}, and would count again on rank {_rank()}. Save one checkpoint "
                 f"per rank, or delete {prefix + 'metric'!r} from it and leave persistent() off."
             )
         self.metric.load_state_dict(saved["state"])
+        if not is_mine:
+            self.metric.reset_state()
         self._computed = None
+
+    def _holds_data(self, state: dict[str, Any]) -> bool:
+        trial = self.metric.clone()
+        trial.load_state_dict(state)
+        return trial._has_data()
 
 
 class TorchCollection(TorchMetric):

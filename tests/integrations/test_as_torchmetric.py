@@ -77,6 +77,28 @@ def test_persistent_state(tmp_path):
     state["0.metric"]["rank"] = 1
     with pytest.raises(ValueError, match="rank 1, and would count again on rank 0"):
         loaded.load_state_dict(state)
+    saved[0].reset()
+    (state := saved.state_dict())["0.metric"]["rank"] = 1
+    loaded.load_state_dict(state)
+    assert loaded[0].metric([0, 1], [0.2, 0.7]) == 1
+
+
+@pytest.mark.parametrize("method", ["update", "forward"])
+def test_torch_compile_does_not_compile_again_at_each_step(method):
+    torch.compiler.reset()
+    mae, graphs = as_torchmetric("mae"), []
+
+    @torch.compile(backend=lambda graph, _: graphs.append(graph) or graph)
+    def step(p, y):
+        getattr(mae, method)(p / 2, y)
+
+    step(P[:10], Y[:10])
+    assert mae.compute().item() == pytest.approx(sk.mean_absolute_error(Y[:10], P[:10] / 2))
+    with torch.compiler.set_stance("fail_on_recompile"):
+        for p, y in zip(P[10:].split(10), Y[10:].split(10), strict=True):
+            step(p.clone(), y.clone())
+    assert graphs
+    assert mae.compute().item() == pytest.approx(sk.mean_absolute_error(Y, P / 2))
 
 
 def test_a_member_of_several_numbers_names_the_way_to_log_it():
@@ -98,7 +120,10 @@ class Model(lightning.LightningModule):
         self.error = as_torchmetric("mse")
         self.auc = as_torchmetric(sm.AUC())
         self.validation = as_torchmetric(sm.MetricCollection(["accuracy", sm.TruePositives()]))
+        self.rows = as_torchmetric(sm.Sum())  # It is never logged, so nothing resets it.
         self.steps, self.epochs = [], []
+        for metric in (self.training_metrics, self.error, self.auc, self.validation, self.rows):
+            metric.persistent(True)
 
     def forward(self, x):
         return self.layer(x).sigmoid()[:, 0]
@@ -110,6 +135,7 @@ class Model(lightning.LightningModule):
         p, y = self(batch[0]), batch[1]
         self.training_metrics(p, y)
         self.error(p, y)
+        self.rows.update(len(y))
         self.log_dict(self.training_metrics, on_step=True, on_epoch=True)
         self.log("mse", self.error)
         return {"loss": torch.nn.functional.binary_cross_entropy(p, y), "p": p.detach()}
@@ -125,7 +151,7 @@ class Model(lightning.LightningModule):
         self.log_dict(self.validation)
 
     def on_train_epoch_end(self):
-        self.epochs.append((self(X).tolist(), self.logged()))
+        self.epochs.append((self(X).tolist(), self.logged() | {"rows": self.rows.compute().item()}))
 
     def logged(self):
         return {name: float(x) for name, x in self.trainer.callback_metrics.items()}
@@ -135,8 +161,10 @@ def loader(rows=slice(None)):
     return torch.utils.data.DataLoader(list(zip(X[rows], Y[rows], strict=True)), batch_size=16)
 
 
-def trainer(folder, epochs, **options):
-    best = lightning.pytorch.callbacks.ModelCheckpoint(folder, monitor="auc", mode="max")
+def trainer(folder, epochs, after_training=True, **options):
+    best = lightning.pytorch.callbacks.ModelCheckpoint(
+        folder, monitor="auc", mode="max", save_on_train_epoch_end=after_training
+    )
     quiet = {"logger": False, "enable_progress_bar": False, "enable_model_summary": False}
     return lightning.Trainer(
         accelerator="cpu", max_epochs=epochs, callbacks=[best], **quiet, **options
@@ -165,11 +193,14 @@ def test_lightning_logs_steps_and_epochs_and_resumes(tmp_path):
     best = max(sk.roc_auc_score(Y, p) for p, _ in model.epochs)
     assert run.checkpoint_callback.best_model_score.item() == pytest.approx(best)
 
-    short, resumed = trainer(tmp_path / "short", 1), Model()
-    short.fit(Model(), loader(), loader())
-    checkpoint = short.checkpoint_callback.best_model_path
-    trainer(tmp_path / "short", 3).fit(resumed, loader(), loader(), ckpt_path=checkpoint)
-    assert resumed.epochs == model.epochs[1:]
+    for after_training in (True, False):
+        folder, resumed = tmp_path / str(after_training), Model()
+        short = trainer(folder, 1, after_training)
+        short.fit(Model(), loader(), loader())
+        checkpoint = short.checkpoint_callback.best_model_path
+        trainer(folder, 3, after_training).fit(resumed, loader(), loader(), ckpt_path=checkpoint)
+        for found, expected in zip(resumed.epochs[-2:], model.epochs[1:], strict=True):
+            assert found == (expected[0], pytest.approx(expected[1]))
 
 
 def train_as_one_of_two(folder):
@@ -181,17 +212,21 @@ def train_as_one_of_two(folder):
         shards = loader(slice(rank, None, 2)), loader(slice(83, None) if rank else slice(83))
         run.fit(model, *shards, ckpt_path=checkpoint)
         checkpoint = run.checkpoint_callback.best_model_path
-        Path(folder, f"{rank}-{epochs}.json").write_text(json.dumps(model.epochs))
+        errors = [(y - p).abs().sum().item() for y, p, _ in model.steps]
+        Path(folder, f"{rank}-{epochs}.json").write_text(json.dumps([model.epochs, sum(errors)]))
 
 
 def test_two_processes_with_uneven_shards_log_the_whole_and_resume(tmp_path):
     from fresh_process import torchrun
 
     torchrun(__file__, tmp_path)
-    for name in ("0-1", "1-1", "0-2", "1-2"):
-        epochs = json.loads((tmp_path / f"{name}.json").read_text())
-        assert len(epochs) == 1
-        assert_validation_is_right(epochs)
+    for epoch in (1, 2):
+        ranks = [json.loads((tmp_path / f"{rank}-{epoch}.json").read_text()) for rank in (0, 1)]
+        for epochs, _ in ranks:
+            assert_validation_is_right(epochs)
+            [(_, logged)] = epochs
+            assert logged["rows"] == 100 * epoch
+            assert logged["train_mae_epoch"] == pytest.approx(sum(x for _, x in ranks) / 100)
 
 
 if __name__ == "__main__":
