@@ -1,37 +1,43 @@
-"""A metric as a Keras metric. Importing this module lets Keras load models that hold one.
+"""A metric as a Keras metric. Importing this module lets Keras load models that hold an adapter.
 
 The state stays on the host, and a compiled step calls back to it. That serves every metric and
 wrapper, at float64, and sizes that only the first batch tells.
 """
 
 import contextlib
+import logging
 import threading
+import weakref
 from typing import Any, Self
 
 import keras
 import numpy as np
-from keras.src.backend.common.masking import get_keras_mask
-from keras.src.backend.common.symbolic_scope import in_symbolic_scope
 
 from streammetrics import metrics
+from streammetrics._backends.keras_tensors import keras_mask
+from streammetrics._backends.versions import require_version
 from streammetrics._base.stateful import Stateful
 from streammetrics.integrations.keras_hosts import HOSTS, Logs
+from streammetrics.integrations.keras_loss import registered_objects
 from streammetrics.loop import MetricCollection
 
+require_version("keras")
+
 _LOCK = threading.Lock()  # The replicas of a TensorFlow strategy call back on several threads.
+_with_unraised_errors: "weakref.WeakSet[KerasMetric]" = weakref.WeakSet()
 
 
 @keras.saving.register_keras_serializable("streammetrics")
 class KerasMetric(keras.metrics.Metric):
-    """`metric` holds the data since Keras last reset it."""
+    """What `as_keras` returns for a metric. `metric` holds the data since Keras last reset it."""
 
     def __init__(self, metric: Stateful, name: str | None = None) -> None:
         super().__init__(name=name or metric.name)
         feeding = metric._feeding()
-        if feeding.takes_values or feeding.keywords:
+        if feeding.keywords:
             raise ValueError(
-                f"as_keras: {self.name!r} needs {sorted(feeding.keywords) or 'values'}, and Keras "
-                "gives only labels, predictions and weights. Update it in a callback instead."
+                f"as_keras: {self.name!r} needs {sorted(feeding.keywords)}, and Keras gives only "
+                "labels, predictions and weights. Update it in a callback instead."
             )
         if (backend := keras.backend.backend()) not in HOSTS:
             raise ValueError(
@@ -46,20 +52,24 @@ class KerasMetric(keras.metrics.Metric):
             self._direction = {"max": "up", "min": "down"}[direction]  # For mode="auto".
 
     def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
-        if in_symbolic_scope():  # Keras is building the model, on data that is made up.
+        self._feed([y_true, y_pred], sample_weight)
+
+    def _feed(self, inputs: list[Any], sample_weight: Any) -> None:
+        if _is_building():
             return
         if (count := self._host.count_processes()) > 1:
             raise ValueError(
                 f"as_keras: {self.name!r} would see one process of {count}. Update the "
                 "streammetrics metric in a callback instead, and read synchronize(metric)."
             )
-        batch = y_true, y_pred, _masked(sample_weight, get_keras_mask(y_pred))
+        batch = *inputs, _masked(sample_weight, keras_mask(inputs[-1]))
         if not self._host.is_tracing():
             self._host.now(_update, self.metric, *batch)
             return
+        batch = tuple(x if x is None else _constant(x) for x in batch)
         if self._host.needs_shapes:
             with self._host.untraced():
-                self._trial = _tried_on_zeros(self.metric, y_true, y_pred)
+                self._trial = _tried_on_zeros(self.metric, *batch[:-1])
         self._host.at_each_step(self._update_in_step, *batch)
 
     def _update_in_step(self, *batch: Any) -> None:
@@ -68,10 +78,22 @@ class KerasMetric(keras.metrics.Metric):
             with _LOCK:
                 _update(self.metric, *batch)
         except ValueError as error:
-            self._refusal = self._refusal or error
+            if self._refusal is None:
+                # After `train_on_batch` no further call may come that could raise it.
+                logging.getLogger("streammetrics").error("as_keras left a batch out. %s", error)
+                error.add_note("That batch came in an earlier step, and the metric left it out.")
+                self._refusal = error
+                _with_unraised_errors.add(self)
+
+    def _raise_refusal(self) -> None:
+        refusal, self._refusal = self._refusal, None
+        if refusal:
+            # One error is enough for a batch that several metrics refused. All were logged.
+            _with_unraised_errors.clear()
+            raise refusal
 
     def result(self) -> Any:
-        if in_symbolic_scope():
+        if _is_building():
             return keras.ops.zeros(())
         if self._host.is_tracing():
             with self._host.untraced():
@@ -85,29 +107,42 @@ class KerasMetric(keras.metrics.Metric):
         return keras.tree.map_structure(lambda x: x * np.nan, logs) if self._refusal else logs
 
     def _read(self) -> Any:
-        refusal, self._refusal = self._refusal, None
-        if refusal:
-            raise refusal
+        self._raise_refusal()
         return keras.tree.map_structure(keras.ops.convert_to_tensor, _logs(self.metric))
 
     def reset_state(self) -> None:
         if self._host.is_tracing():
-            self._host.at_each_step(self._reset)
+            self._host.at_each_step(self.metric.reset_state)
         else:
             self._host.now(self._reset)
 
     def _reset(self) -> None:
-        self._refusal = None
         self.metric.reset_state()
+        if self in _with_unraised_errors:
+            self._raise_refusal()
+        self._refusal = None
 
     def get_config(self) -> dict[str, Any]:
         return {"metric": metrics.serialize(self.metric), "name": self.name}
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
-        words = [x for x in keras.tree.flatten(config["metric"]) if isinstance(x, str)]
-        custom = {word: x for word in words if (x := keras.saving.get_registered_object(word))}
-        return cls(metrics.deserialize(config["metric"], custom), config["name"])
+        metric = metrics.deserialize(config["metric"], registered_objects(config["metric"]))
+        return cls(metric, config["name"])
+
+
+@keras.saving.register_keras_serializable("streammetrics")
+class KerasTracker(KerasMetric):
+    """What `as_keras` returns for a metric of values, which a custom `train_step` updates."""
+
+    def update_state(self, values: Any, *weights: Any, **keywords: Any) -> None:  # type: ignore[override]
+        """Take in `values, sample_weight=None`."""
+        if len(weights) + len(keywords) > 1 or keywords.keys() - {"sample_weight"}:
+            raise ValueError(
+                f"as_keras: {self.name!r} takes only values and sample_weight, so it cannot be "
+                "among the metrics of compile(). Update it in your own train_step."
+            )
+        self._feed([values], next(iter([*weights, *keywords.values()]), None))
 
 
 KerasMetrics = KerasMetric | list[KerasMetric] | dict[str, list[KerasMetric]]
@@ -115,27 +150,46 @@ KerasMetrics = KerasMetric | list[KerasMetric] | dict[str, list[KerasMetric]]
 
 def adapt(metric: Stateful) -> KerasMetrics:
     if not isinstance(metric, MetricCollection):
-        return KerasMetric(metric)
+        return _adapter(metric, metric.name)
     # Keras names results, and finds their directions, one metric at a time.
     by_output: dict[Any, list[KerasMetric]] = {}
     for output, name, _ in metric.get_config()["metrics"]:
         member = metric[name if output is None else f"{output}_{name}"]
-        by_output.setdefault(output, []).append(KerasMetric(member, metric.prefix + name))
+        by_output.setdefault(output, []).append(_adapter(member, metric.prefix + name))
     return by_output.get(None, by_output)
+
+
+def _adapter(metric: Stateful, name: str) -> KerasMetric:
+    return (KerasTracker if metric._feeding().takes_values else KerasMetric)(metric, name)
+
+
+def _is_building() -> bool:
+    """Whether Keras is running the model on made-up data, to learn its shapes."""
+    # No public function tells. It is imported here so that losses do not depend on it.
+    from keras.src.backend.common.symbolic_scope import in_symbolic_scope
+
+    return bool(in_symbolic_scope())
+
+
+def _constant(values: Any) -> Any:
+    """JAX cannot differentiate a call to the host, even one whose outcome the loss ignores."""
+    return keras.ops.stop_gradient(keras.ops.convert_to_tensor(values))
 
 
 def _masked(weights: Any, mask: Any) -> Any:
     if weights is None or mask is None:
         return mask if weights is None else weights
+    weights = keras.ops.convert_to_tensor(weights)
     # A row's weight covers all of its positions.
     rank = max(len(weights.shape), len(mask.shape))
     weights, mask = (x[(..., *[None] * (rank - len(x.shape)))] for x in (weights, mask))
     return keras.ops.multiply(weights, keras.ops.cast(mask, weights.dtype))
 
 
-def _update(metric: Stateful, y_true: object, y_pred: object, weights: object) -> None:
+def _update(metric: Stateful, *batch: object) -> None:
+    *inputs, weights = batch
     keywords = {} if weights is None else {"sample_weight": weights}
-    metric.update_state(y_true, y_pred, **keywords)
+    metric.update_state(*inputs, **keywords)
 
 
 def _tried_on_zeros(metric: Stateful, *tensors: Any) -> Stateful:

@@ -75,20 +75,26 @@ class TensorFlowHost(Host):
         self._call_back(call, [x for x in tensors if x is not None], 0)
 
     def read_at_each_step(self, read: Callable[[], Logs], like: Logs) -> Any:
-        nest = sys.modules["tensorflow"].nest
+        from streammetrics._backends.tf_function import with_static_shapes
+
+        tf = sys.modules["tensorflow"]
+        nest = tf.nest
         values = self._call_back(
             lambda: nest.flatten(_with_keys_of(like, read())), [], len(nest.flatten(like))
         )
-        return nest.pack_sequence_as(like, nest.flatten(values))
+        if isinstance(like, dict):  # Each entry is a single number.
+            return nest.pack_sequence_as(like, [tf.ensure_shape(x, ()) for x in values])
+        return with_static_shapes(self.owner.metric, values[0], like)
 
     def _call_back(self, action: Callable[..., Any], tensors: list[Any], outputs: int) -> Any:
-        tf = sys.modules["tensorflow"]
-        if tf.__internal__.get_enclosing_xla_context() is not None:
+        from streammetrics._backends.tf_function import call_back, is_under_xla
+
+        if is_under_xla():
             raise ValueError(
                 f"as_keras: {self.owner.name!r} runs on the host, which TensorFlow cannot reach "
                 "under jit_compile=True (what 'auto' means on a GPU). Pass jit_compile=False."
             )
-        return tf.numpy_function(action, tensors, [tf.float32] * outputs)
+        return call_back(action, tensors, [sys.modules["tensorflow"].float32] * outputs)
 
 
 class JaxHost(Host):
@@ -108,7 +114,8 @@ class JaxHost(Host):
         return isinstance(jax.lax.neg(0), jax.core.Tracer)
 
     def untraced(self) -> contextlib.AbstractContextManager[object]:
-        scope: contextlib.AbstractContextManager[object] = sys.modules["jax"].core.eval_context()
+        jax = sys.modules["jax"]
+        scope: contextlib.AbstractContextManager[object] = jax.ensure_compile_time_eval()
         return scope
 
     def now(self, action: Callable[..., T], *arguments: Any) -> T:

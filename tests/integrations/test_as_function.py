@@ -1,4 +1,4 @@
-"""`as_function` in scikit-learn and XGBoost, and what all adapters share."""
+"""`as_function` in scikit-learn, XGBoost and LightGBM, and what all adapters share."""
 
 import pickle
 import subprocess
@@ -45,6 +45,76 @@ def test_xgboost_reports_it_beside_its_own(rng):
     p = model.predict_proba(X[400:])[:, 1]
     expected = sk.mean_absolute_error(Y[400:], p, sample_weight=weights)
     assert model.evals_result()["validation_0"]["mae"][-1] == pytest.approx(expected, abs=1e-6)
+
+
+def test_a_scorer_gets_the_column_of_the_named_class_or_raises():
+    x, y = np.array([[0], [1], [8], [9]]), np.array(["ok", "ok", "bad", "bad"])
+    model, auc = GaussianNB().fit(x, y), as_function(sm.AUC(class_names=["ok", "bad"]))
+    with pytest.raises(ValueError, match="Pass pos_label='bad' to make_scorer"):
+        sk.make_scorer(auc, response_method="predict_proba")(model, x, y)
+    assert sk.make_scorer(auc, response_method="predict_proba", pos_label="bad")(model, x, y) == 1
+    with pytest.raises(ValueError, match="pos_label must be the positive class"):
+        sk.make_scorer(auc, response_method="predict_proba", pos_label="ok")(model, x, y)
+    assert auc(y, [0.1, 0.2, 0.8, 0.9]) == 1
+    recall = as_function(sm.Recall(class_names=["ok", "bad"]))
+    assert sk.make_scorer(recall)(model, x, y) == 1
+
+
+def test_a_scorer_needs_several_class_names_sorted():
+    x, y = np.array([[0], [1], [8], [9], [20], [21]]), np.repeat(["c", "a", "b"], 2)
+    model = GaussianNB().fit(x, y)
+
+    def score(names):
+        accuracy = sm.Windowed(sm.SparseCategoricalAccuracy(class_names=names), 9)
+        return sk.make_scorer(as_function(accuracy), response_method="predict_proba")(model, x, y)
+
+    assert score(["a", "b", "c"]) == 1
+    with pytest.raises(ValueError, match=r"in sorted order.*Sort them"):
+        score(["c", "a", "b"])
+
+
+def test_lightgbm_reports_it_beside_its_own_and_stops_on_it(rng):
+    lightgbm = pytest.importorskip("lightgbm")
+    ours = sm.MetricCollection([sm.AUC(), sm.BinaryCrossentropy()], "our_")
+    validation = {"eval_set": [(X[400:, :2], Y[400:])], "eval_sample_weight": [rng.random(169)]}
+    models = [
+        lightgbm.LGBMClassifier(n_jobs=1, verbose=-1, metric=own).fit(
+            X[:400, :2],
+            Y[:400],
+            eval_metric=metric,
+            callbacks=[lightgbm.early_stopping(3, verbose=False)],
+            **validation,
+        )
+        for own, metric in (("None", as_function(ours)), ("auc,binary_logloss", None))
+    ]
+    found, expected = (model.evals_result_["valid_0"] for model in models)
+    assert found["our_auc"] == pytest.approx(expected["auc"])
+    assert found["our_binary_crossentropy"] == pytest.approx(expected["binary_logloss"])
+    assert models[0].best_iteration_ == models[1].best_iteration_ > 1
+
+
+def test_lightgbm_gives_a_ranking_metric_its_queries(rng):
+    lightgbm = pytest.importorskip("lightgbm")
+    x, y, sizes = rng.random((60, 2)), np.tile([0, 1, 2], 20), [12, 30, 18]
+
+    def fitted(metric):
+        model = lightgbm.LGBMRanker(n_estimators=2, n_jobs=1, verbose=-1, min_child_samples=1)
+        options = {"eval_set": [(x, y)], "eval_group": [sizes], "eval_at": [10]}
+        return model.fit(x, y, group=sizes, eval_metric=as_function(metric), **options)
+
+    [found] = fitted(sm.ByQuery(sm.NDCG(10), "ours")).evals_result_.values()
+    assert found["ours"][-1] == pytest.approx(found["ndcg@10"][-1])  # At first many scores tie.
+    with pytest.raises(ValueError, match="ByQuery"):
+        fitted(sm.NDCG(10))
+
+
+def test_lightgbm_needs_the_direction_of_a_users_function():
+    def gap(y_true, y_pred):
+        return y_pred - y_true
+
+    with pytest.raises(ValueError, match="Pass direction="):
+        as_function(gap)([0], [2], None, None)
+    assert as_function(gap, direction="min")([0], [2], None, None) == [("gap", 2, False)]
 
 
 def test_calls_share_nothing_with_each_other_or_the_template():

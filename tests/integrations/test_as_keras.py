@@ -6,6 +6,7 @@ import sys
 
 import numpy as np
 import pytest
+from fresh_process import output_of
 from sklearn import metrics as sk
 
 import streammetrics as sm
@@ -176,10 +177,150 @@ def test_large_batches():
     assert found == close([sk.mean_absolute_error(Y, predicted(model))])
 
 
-@pytest.mark.parametrize("metric", [sm.Mean(), sm.Sliced("mae")], ids=["values", "groups"])
-def test_a_metric_that_keras_cannot_feed_is_refused(metric):
+def test_a_metric_that_keras_cannot_feed_is_refused():
     with pytest.raises(ValueError, match=r"as_keras.*callback"):
-        as_keras(metric)
+        as_keras(sm.Sliced("mae"))
+    with pytest.raises((ValueError, RuntimeError), match=r"as_keras.*train_step"):
+        classifier(metrics=[as_keras(sm.Mean())]).evaluate(X, Y, verbose=0)
+
+
+def test_a_bad_batch_in_train_on_batch_is_reported(caplog):
+    model = classifier(metrics=[as_keras(sm.AUC()), as_keras(sm.Recall())])
+
+    def bad_then_good():
+        for labels in (Y / 2, Y):
+            model.train_on_batch(X, labels)
+        model.reset_metrics()  # In older releases of Keras, `train_on_batch` does not.
+
+    with pytest.raises(ValueError, match=r"(?s)auc.*y_true"):
+        bad_then_good()
+    if BACKEND != "torch":  # There the step itself has raised.
+        assert "left a batch out. Recall" in caplog.text
+    model.reset_metrics()
+    found = model.train_on_batch(X, Y, return_dict=True)["auc"]
+    assert found == close(sk.roc_auc_score(Y, predicted(model)))
+
+
+class Tracking(keras.Model):
+    """Its loss, which Keras differentiates, feeds a tracker."""
+
+    def __init__(self):
+        super().__init__()
+        self.dense, self.tracker = keras.layers.Dense(1), as_keras(sm.Mean(name="first"))
+
+    def call(self, x):
+        return self.dense(x)
+
+    def compute_loss(self, x, y, y_pred, sample_weight=None, training=True):
+        self.tracker.update_state(y_pred[:, 0], sample_weight=sample_weight)
+        return keras.ops.mean(y_pred**2)
+
+
+class OwnStep(Tracking):
+    def train_step(self, *arguments):
+        x, _, weights = arguments[-1]
+        if BACKEND != "jax":
+            self.tracker.update_state(self(x)[:, 0], weights)
+            return {"loss": 0.0, "first": self.tracker.result()}
+        trainable, fixed, optimizer, tracked = arguments[0]
+        values = self.stateless_call(trainable, fixed, x)[0][:, 0]
+        count = len(self.tracker.variables)
+        own = self.tracker.stateless_update_state(tracked[-count:], values, weights)
+        logs = {"loss": 0.0, "first": self.tracker.stateless_result(own)}
+        return logs, (trainable, fixed, optimizer, tracked[:-count] + own)
+
+
+@pytest.mark.parametrize("kind", [Tracking, OwnStep])
+def test_a_mean_tracks_values_in_a_custom_step(kind):
+    model, steps = kind(), Steps()
+    model.compile(keras.optimizers.SGD(0.0), jit_compile=BACKEND == "jax")
+    p, options = predicted(model), {"shuffle": False, "callbacks": [steps], "verbose": 0}
+    history = model.fit(X, Y, sample_weight=W, epochs=2, **options).history
+    assert history["first"] == close([np.average(p, weights=W)] * 2)
+    assert dict(steps.seen)[0]["first"] == close(np.average(p[:32], weights=W[:32]))
+
+
+def constant_model(loss, *layers, shape=(1,)):
+    dense = keras.layers.Dense(1, kernel_initializer="ones")
+    model = keras.Sequential([keras.Input(shape), *layers, dense])
+    model.compile("sgd", loss)
+    return model
+
+
+def test_a_loss_gets_sample_weights_and_class_weights():
+    model = constant_model(as_keras(sm.losses.MeanSquaredError()))
+    x, y = np.zeros((2, 1)), np.array([[1.0], [3.0]])
+    assert isinstance(model.loss, keras.losses.Loss)
+    assert model.evaluate(x, y, sample_weight=np.array([1.0, 0.0]), verbose=0) == 0.5
+    assert model.fit(x, y, class_weight={1: 1, 3: 0}, verbose=0).history["loss"] == [0.5]
+
+
+def test_a_loss_gets_the_mask():
+    loss = as_keras(sm.losses.MeanSquaredError())
+    model = constant_model(loss, keras.layers.Masking(0.0), shape=(2, 1))
+    assert model.evaluate(np.array([[[1.0], [0]]]), np.array([[[2.0], [10]]]), verbose=0) == 1
+
+
+@pytest.mark.parametrize("reduction", ["sum_over_batch_size", "sum", "mean_with_sample_weight"])
+def test_a_loss_trains_as_keras_own_does(reduction):
+    rng = np.random.default_rng(1)
+    (tokens, labels), weights = rng.integers(4, size=(2, 20, 5)), rng.random((20, 5), np.float32)
+
+    def trained(loss):
+        keras.utils.set_random_seed(0)
+        layers = keras.layers.Embedding(4, 3, mask_zero=True), keras.layers.Dense(4, "softmax")
+        model = keras.Sequential([keras.Input((5,), dtype="int32"), *layers])
+        model.compile("sgd", loss)
+        logs = model.fit(tokens, labels, 10, 2, 0, sample_weight=weights, shuffle=False).history
+        return np.concatenate([logs["loss"], *map(np.ravel, model.get_weights())])
+
+    ours = as_keras(sm.losses.SparseCategoricalCrossentropy(reduction=reduction))
+    theirs = keras.losses.SparseCategoricalCrossentropy(reduction=reduction)
+    assert trained(ours) == close(trained(theirs))
+
+
+@pytest.mark.parametrize("run_eagerly", [False, True])
+@pytest.mark.parametrize(
+    ("name", "activation", "labels"),
+    [
+        ("BinaryCrossentropy", "sigmoid", [[0, 1]]),
+        ("SparseCategoricalCrossentropy", "softmax", [1]),
+    ],
+)
+def test_a_loss_takes_the_logits_behind_an_activation_where_keras_does(
+    name, activation, labels, run_eagerly
+):
+    def trained(loss):
+        start = keras.initializers.Constant([[30.0, -30.0]])
+        layer = keras.layers.Dense(2, activation, kernel_initializer=start)
+        model = keras.Sequential([keras.Input((1,)), layer])
+        model.compile(keras.optimizers.SGD(1.0), loss, run_eagerly=run_eagerly)
+        return [model.train_on_batch(np.ones((1, 1)), np.array(labels)), *model.get_weights()[1]]
+
+    found = trained(as_keras(getattr(sm.losses, name)()))
+    assert found == close(trained(getattr(keras.losses, name)()))
+    assert (found[2] >= 0.5) == (BACKEND == "tensorflow")
+
+
+@keras.saving.register_keras_serializable("tests")
+class Cubic(sm.losses.Loss):
+    def call(self, y_true, y_pred):
+        return keras.ops.mean(keras.ops.abs(y_true - y_pred) ** 3, -1)
+
+
+def test_a_saved_model_loads_with_its_loss(tmp_path):
+    constant_model(as_keras(Cubic())).save(tmp_path / "cubic.keras")
+    loaded = keras.saving.load_model(tmp_path / "cubic.keras")
+    assert loaded.evaluate(np.zeros((1, 1)), np.full((1, 1), 2.0), verbose=0) == close(8)
+    constant_model(as_keras(sm.losses.Huber(2.0))).save(tmp_path / "huber.keras")
+    program = f"""
+        import keras
+        import streammetrics.integrations
+
+        model = keras.saving.load_model({str(tmp_path / "huber.keras")!r})
+        print(model.evaluate(np.zeros((1, 1)), np.full((1, 1), 5.0), verbose=0))
+    """
+    assert output_of(program, KERAS_BACKEND=BACKEND) == "8.0"
 
 
 def test_several_processes_are_refused(monkeypatch):

@@ -27,6 +27,42 @@ def test_an_object_is_refused_and_a_function_is_weighted(backend):
                 model.compile(**arguments)
                 print(model.evaluate(x, y, sample_weight=weights, verbose=0))
             except (ValueError, RuntimeError) as error:
-                print("as_keras(loss)" in str(error))
+                as_metric = "weighted_metrics" in arguments
+                print(("MetricCollection([loss])" if as_metric else "as_keras(loss)") in str(error))
     """
     assert output_of(program, KERAS_BACKEND=backend).split() == ["True", "True", "True", "0.5"]
+
+
+def test_under_a_strategy_the_replicas_add_up_to_the_whole_batch():
+    pytest.importorskip("keras")
+    pytest.importorskip("tensorflow")
+    program = """
+        import tensorflow as tf
+
+        [cpu] = tf.config.list_physical_devices("CPU")
+        two = [tf.config.LogicalDeviceConfiguration()] * 2
+        tf.config.set_logical_device_configuration(cpu, two)
+        import keras
+        from streammetrics.integrations import as_keras
+
+        strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
+        x, y = np.ones((4, 1), "float32"), np.array([[1], [3], [1], [3]], "float32")
+        mse = sm.losses.MeanSquaredError
+
+        class Outer(sm.losses.Loss):
+            def call(self, y_true, y_pred):
+                return mse()(y_true, y_pred)
+
+        for loss in (keras.losses.MeanSquaredError(), mse(), Outer(), mse(reduction="sum")):
+            halves = strategy.run(lambda: loss(y[:2], tf.zeros((2, 1))))
+            print(float(strategy.reduce("sum", halves, None)))
+        for loss in (keras.losses.MeanSquaredError(), as_keras(mse())):
+            with strategy.scope():
+                layer = keras.layers.Dense(1, use_bias=False, kernel_initializer="zeros")
+                model = keras.Sequential([keras.Input((1,)), layer])
+                model.compile(keras.optimizers.SGD(1.0), loss, metrics=[as_keras("mae")])
+            logs = model.fit(x, y, 4, shuffle=False, verbose=0).history
+            print(*logs["loss"], *logs["mae"], model.get_weights()[0].item())
+    """
+    found = list(map(float, output_of(program, KERAS_BACKEND="tensorflow").split()))
+    assert found == [5, 5, 5, 20, *[5, 2, 4] * 2]
