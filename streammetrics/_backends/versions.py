@@ -4,7 +4,7 @@ import re
 import sys
 
 OLDEST = {"torch": "2.6", "jax": "0.6", "tensorflow": "2.18", "keras": "3.8"}
-"""By package name. The tests check that pyproject.toml and .ci/run agree with this table."""
+"""By package name. .ci/run installs these, and a test holds pyproject.toml and the docs to them."""
 
 
 def is_older(package: str, version: str) -> bool:
