@@ -34,6 +34,7 @@ def call_back(
 
     with tf.control_dependencies([tf.raw_ops.AssignVariableOp(resource=_token(), value=0.0)]):
         found = tf.numpy_function(on_host, list(tensors), [tf.float32, *types])
+    outputs: list[Array]
     done, *outputs = tf.nest.flatten(found)
     tf.raw_ops.AssignVariableOp(resource=_token(), value=done)
     return outputs
