@@ -29,7 +29,8 @@ def _sums_in_pieces(
 
     Neighbouring pieces share `overlap` pixels, so that each window lies in exactly one of them.
     """
-    if xp.is_compiling() or math.prod(p.shape) <= xp.block_elements // 4:
+    most = xp.block_elements // (4 if overlap else 1)  # Windows need many more temporary arrays.
+    if xp.is_compiling() or math.prod(p.shape) <= most:
         return sums(y, p)
 
     def of_piece(*index: slice) -> Array:

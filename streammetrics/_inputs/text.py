@@ -27,7 +27,7 @@ def ids_of(text: ndarray, names: Sequence[str], ignored: Sequence[int]) -> ndarr
 
     An unknown name is no error at weight 0, so it gets an id that is neither allowed nor ignored.
     """
-    types = map(np.iinfo, (np.int8, np.int16, np.int32, np.int64))
+    types = (np.iinfo(f"int{bits}") for bits in (8, 16, 32, 64))
     fitting = next(x for x in types if len(names) <= x.max and x.min not in ignored)
     order = np.argsort(names)
     ascending, ids = np.array(names)[order], np.empty(text.shape, fitting.dtype)

@@ -316,7 +316,7 @@ class DiceScore(StreamingMetric):
         if self.per_image:
             return np.asarray(agreement.ratio(sums[0], sums[1], np.nan))
         undefined = self.zero_division if self._has_data() else np.nan
-        scores = np.asarray(agreement.ratio(*agreement.f_beta(*sums), undefined))
+        scores = np.asarray(agreement.ratio(*agreement.f_score(1.0)(*sums), undefined))
         if width > 1:
             scores[[label for label in self._layout.ignored if 0 <= label < width]] = np.nan
         return scores

@@ -115,7 +115,7 @@ def _read(argument: str, given: Input, sample_weight: Input, columns: int) -> _F
         _require(_WEIGHTS, stated)
         weights *= weight_view(stated.shape, weights.shape).of(NUMPY, stated)
     if np.ma.is_masked(given):
-        weights[np.ma.getmaskarray(given).reshape(rows.shape).any(1)] = 0
+        weights[np.ma.getmaskarray(np.asanyarray(given)).reshape(rows.shape).any(1)] = 0
     is_kept = weights > 0
     fix = "Look for what produced it, or give those rows weight 0."
     _require(FINITE_WEIGHTS._replace(argument=argument, fix=fix), rows, is_kept[:, None])
