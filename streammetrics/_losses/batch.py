@@ -4,11 +4,9 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from streammetrics._backends import NUMPY, Array, Backend, backend_of
-from streammetrics._inputs.convert import Masked, converted, for_user_code, leaves
+from streammetrics._inputs.convert import Masked, converted, leaves
 from streammetrics._inputs.errors import InputError
 from streammetrics._inputs.spec import BatchSpec, array_spec, spec_of
-
-_ARGUMENTS = "y_true", "y_pred", "sample_weight"
 
 
 class Batch(NamedTuple):
@@ -39,19 +37,6 @@ class Batch(NamedTuple):
 
         y, p = moved(y, "y_true"), moved(p, "y_pred")
         return cls(xp, y, p, None if weights is None else moved(weights, "sample_weight"))
-
-    @classmethod
-    def on_host_of(cls, *given: Any) -> "Batch":
-        """For a user's function, which gets NumPy, also inside dicts and tuples of arrays."""
-
-        def moved(values: Any, argument: str) -> Any:
-            if not _holds_arrays(values, (dict, tuple)):
-                return values if values is None else converted(NUMPY, values, None, argument)
-            if isinstance(values, dict):
-                return for_user_code(values, argument)
-            return tuple(for_user_code(item, argument) for item in values)
-
-        return cls(NUMPY, *map(moved, given, _ARGUMENTS))
 
     @property
     def spec(self) -> BatchSpec:

@@ -155,13 +155,13 @@ def _candidates(
     the highest IoU, or the later one of two that are equal.
     """
     found, true = batch.detections, batch.truths
-    rows = order[ranked]
+    rows = order.take(ranked)
     # Most pairs lie side by side, which is cheaper to see than their IoU.
     near = (
-        (found.corners[0][rows] < true.corners[2][truths])
-        & (found.corners[2][rows] > true.corners[0][truths])
+        (found.corners[0].take(rows) < true.corners[2].take(truths))
+        & (found.corners[2].take(rows) > true.corners[0].take(truths))
     ).nonzero()[0]
-    rows, truths = rows[near], truths[near]
+    rows, truths = rows.take(near), truths.take(near)
 
     first, second = found.corners.take(rows, axis=1), true.corners.take(truths, axis=1)
     sides = np.minimum(first[2:], second[2:]) - np.maximum(first[:2], second[:2])
