@@ -219,8 +219,10 @@ def test_too_many_panels():
     history.record(scalars)
     (ax,) = history.plot().figure.axes
     assert len(ax.get_lines()) == 25
-    with pytest.raises(ValueError, match="names="):
-        group_bars(None, {"group": scalars})
+    sliced = sm.Sliced(sm.Recall(average="none"))
+    sliced.update_state(np.arange(25), np.arange(25), groups=["all"] * 25)
+    with pytest.raises(ValueError, match="at most 24 with names="):
+        sliced.plot()
 
 
 def test_bars_with_intervals():

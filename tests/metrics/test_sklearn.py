@@ -186,6 +186,7 @@ def test_report_has_scikit_learns_figures():
     names = ["ant", "bee", "cat", "dog"]
     expected = sk.classification_report(y, p, target_names=names, output_dict=True)
     _, *lines = fed(sm.ConfusionMatrix(CLASSES), y, p).report(names).splitlines()
+    assert lines.pop(CLASSES).split() == ["accuracy", f"{expected['accuracy']:.4f}", str(ROWS)]
     found = {name: cells for name, *cells in (line.rsplit(maxsplit=4) for line in lines)}
     assert list(found) == [*names, "macro avg", "weighted avg"]
     for name, cells in found.items():
