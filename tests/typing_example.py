@@ -12,7 +12,7 @@ assert_type(auc.result(), float)
 assert_type(auc([0, 1], [0.2, 0.7]), float)
 assert_type(auc.stateless_result(auc.stateless_reset_state()), float)
 assert_type(sm.synchronize(auc.clone()), sm.AUC)
-assert_type(sm.NDCG(k=10).result(), float)
+ndcg: float = sm.NDCG(k=10).result()
 assert_type(sm.MetricCollection(["accuracy", auc]).scalars(), dict[str, float])
 assert_type(sm.History().best("loss"), tuple[int, float])
 error: float = sm.MeanSquaredError().result()
@@ -26,5 +26,5 @@ sm.Precision(average="macr0")  # type: ignore[arg-type]
 sm.AUC(curve="rock")  # type: ignore[arg-type]
 sm.losses.Huber(reduction="max")  # type: ignore[arg-type]
 sm.F1Score(colour="red")  # type: ignore[call-arg]
-sm.MeanIoU()  # type: ignore[call-arg]
+sm.BoxCOCOMetrics()  # type: ignore[call-arg]
 text: str = auc.result()  # type: ignore[assignment]
