@@ -118,7 +118,8 @@ def _unless_it_overflows(compute: Callable[..., T], *arguments: Any) -> T:
 def in_safe_precision(compute: Callable[..., T], xp: Backend, arrays: Sequence[Array]) -> T:
     """`compute(xp, arrays)`, and again in float64 if float32 overflows on the host.
 
-    The first two arrays are the labels and the predictions.
+    The first two arrays are the labels and the predictions. `compute` must take the arrays by
+    position, since the second call gets them as a list.
     """
     try:
         return _unless_it_overflows(compute, xp, arrays)

@@ -25,9 +25,8 @@ def require_whole(owner: HasState, method: str | None = None) -> None:
     """
     _require_declared(owner, method)
     error = owner._stream.deferred_error
-    # Reading a checkpoint of another worker is an error, but merging it is how its data is used.
-    is_from_other_worker = error is not None and not error.batches
-    if not (method == "merge_state" and is_from_other_worker):
+    # Going on from another worker's checkpoint would count its data twice. Merging it is fine.
+    if not (method == "merge_state" and error is not None and error.is_about_checkpoint):
         report_deferred_error(owner)
     for child in owner._nested().values():
         # A merge calls the children's own method, and a checkpoint does not.

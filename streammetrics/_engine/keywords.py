@@ -46,6 +46,7 @@ class KeywordWeights:
             raise InputError("sample_weight must hold numbers; received text")
         self.keyword, self.labels = keyword, labels
         self.is_one_sample = alignment is not None and not alignment.positions
+        """Whether the batch is a single row without a batch axis, such as scores of shape (10,)."""
         rows, shape = self._rows(y), array_spec(xp, inputs[keyword.position]).shape
         is_array_for_one_row = len(shape) > 0 and rows == 1
         self.is_scalar = math.prod(shape) == 1 and not is_array_for_one_row
@@ -56,7 +57,10 @@ class KeywordWeights:
             alignment = layout.align(spec_of(xp, y, y, weights))
             self.labels = labels._replace(p=labels.y)
         self.alignment = None
-        """Set if padding must be taken out of the weights."""
+        """Set if padding must be taken out of the weights.
+
+        It stays None for values that do not line up with the samples, such as one for each layer.
+        """
         has_keras_mask = Padded in (type(y), type(p))
         if alignment and keyword.is_averaged and (alignment.layout.ignored or has_keras_mask):
             lengths = zip(shape, alignment.positions, strict=False)
@@ -79,7 +83,7 @@ class KeywordWeights:
             if self.is_scalar and rows is not None:
                 return values, xp.full(float(rows) if is_averaged else rows > 0, data)
             return values, None
-        # One value stands for all the weights along these axes.
+        # A value stands for all weights along these axes: axis 1 for (N,) beside weights (N, T).
         covered = tuple(range(0 if self.is_scalar else data.ndim, weights.ndim))
         if not (covered or self.is_scalar):
             return values, weights

@@ -25,8 +25,13 @@ class DeferredError:
 
     message: str
     batches: int
-    """How many were left out. It is 0 for an error that is not about batches."""
+    """How many were left out."""
     is_reported: bool = False
+
+    @property
+    def is_about_checkpoint(self) -> bool:
+        """`load_state_dict` defers an error, about no batches, for the state of another worker."""
+        return self.batches == 0
 
     def report(self) -> None:
         """Raise, but only the first time."""
@@ -72,7 +77,7 @@ class Stream:
     was_just_read = False
     """Whether a result was read after the latest batch. Queueing the next would save nothing."""
     was_fed = False
-    """Whether a metric that computes on its own has had a sample since its last reset."""
+    """Whether a metric that does not use the engine has had a sample since its last reset."""
     is_synchronized = False
     """Whether the state holds the data of every worker, as `synchronize` returns it."""
     error_in_values: object = None
@@ -105,8 +110,11 @@ class Stream:
             if self.queues:
                 # Those batches were taken for good, so a refusal of a later one cannot undo this.
                 independently(self._fold)
-                for variable in self._attachment.variables():
-                    variable.pending = None
+                self._detach()
+
+    def _detach(self) -> None:
+        for variable in self._attachment.variables():
+            variable.pending = None
 
     def _fold(self) -> None:
         queues, targets = self.queues, self._attachment.targets()
@@ -131,14 +139,18 @@ class Stream:
                 for (status, _), schema in zip(self._attachment.targets(), schemas, strict=True):
                     if status is not None:
                         status.add(Status(Schema(choice=schema.choice)))
+                self._detach()
 
     def leave_out(self, errors: Counter[str], nested: Sequence["Stream"]) -> None:
         """Note batches that were left out, so that the next read raises the first one's error."""
-        error, known = DeferredError(next(iter(errors)), errors.total()), self.deferred_error
-        if known is not None and not known.is_reported:
-            error = DeferredError(known.message, known.batches + error.batches)
+        # Streams that shared an error go on sharing one, so that it is raised only once.
+        successors: dict[DeferredError | None, DeferredError] = {}
         for stream in (self, *nested):
-            stream.defer(error)
+            known = stream.deferred_error
+            known = None if known is None or known.is_reported else known
+            message, earlier = (known.message, known.batches) if known else (next(iter(errors)), 0)
+            error = DeferredError(message, earlier + errors.total())
+            stream.defer(successors.setdefault(known, error))
 
     def defer(self, error: DeferredError | None) -> None:
         if error is not self.deferred_error:

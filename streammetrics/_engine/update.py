@@ -65,19 +65,22 @@ def update(owner: Owner, given: Sequence[object]) -> None:
         atomically(partial(_runner(owner, members, xp, inputs, signature).run, members, inputs))
         return
     with stream.lock:
+        # First, the queue that earlier batches of this kind have opened.
         if stream.queues:
             queue = stream.queues.get(stream.runners.get(signature))  # type: ignore[arg-type]
             if queue is not None:
                 if queue.take(inputs):
                     return
                 stream.flush()
+        # Second, a new queue.
         members = owner._members
         runner = _runner(owner, members, xp, inputs, signature)
         should_queue = runner.always_queues or not stream.was_just_read
         stream.was_just_read = False
-        if not (should_queue and _start_queue(owner, runner, inputs)):
-            # A queue also turns away a batch that breaks a rule. This is where its error is raised.
-            atomically(partial(runner.run, members, inputs))
+        if should_queue and _open_queue(owner, runner, inputs):
+            return
+        # Last, no queue. A batch that breaks a rule on the host ends up here too, and raises.
+        atomically(partial(runner.run, members, inputs))
 
 
 def _converted(owner: Owner, given: Sequence[object]) -> tuple[Backend, list[Array]]:
@@ -99,8 +102,9 @@ def _runner(
     if (runner := runners.get(signature)) is None:
         plan = Plan(xp, members, inputs, schemas)
         runner = _choose_runner(owner, plan, inputs)
-        # A plan that settles the schema serves only its exact shapes. For `F1Score(num_classes=3)`
-        # a first batch of (8, 5) holds class ids, whereas one of (8, 3) would hold rows of scores.
+        # Until the schema is settled, any length may decide what the shapes mean, so such a plan
+        # serves only its exact shapes. For `F1Score(num_classes=3)`, labels and predictions of
+        # shape (8, 5) are sequences of class ids, whereas (8, 3) would be rows of scores.
         runners.put(signature, runner, plan.widths if plan.schemas == schemas else None)
     return runner
 
@@ -126,18 +130,16 @@ def _choose_runner(owner: Owner, plan: Plan, inputs: Sequence[Array]) -> Runner:
     return HostRunner(plan)
 
 
-def _start_queue(owner: Owner, runner: Runner, inputs: Sequence[Array]) -> bool:
-    """Queue a batch for which no queue had room. False if it must be folded at once."""
+def _open_queue(owner: Owner, runner: Runner, inputs: Sequence[Array]) -> bool:
+    """Open a queue with this batch in it. False if the batch is too large or breaks a rule."""
     stream, members = owner._stream, owner._members
-    if runner in stream.queues and stream.queues[runner].take(inputs):
-        return True
+    if len(stream.queues) >= _MOST_QUEUES:
+        stream.flush()
     queue = runner.new_queue(members, inputs) if runner.plan.groups else None
     if queue is None or not queue.take(inputs):
         return False
-    if runner in stream.queues or len(stream.queues) >= _MOST_QUEUES:
-        stream.flush()
     if not stream.queues:
         stream.attach(targets_of(members), nested_streams(owner))
-    stream.runners = _runners(owner, runner.plan.schemas)  # For the short way in `update`.
+    stream.runners = _runners(owner, runner.plan.schemas)
     stream.queues = {**stream.queues, runner: queue}
     return True

@@ -185,8 +185,20 @@ def test_a_collection_leaves_a_batch_out_of_every_member(on_device):
     assert_close(found["loss"], (112 * 1 + 6 * 5) / 118)
 
 
+def test_a_collections_bad_batch_does_not_erase_one_that_a_member_was_given(on_device):
+    member = sm.BinaryAccuracy()
+    collection = sm.MetricCollection([member])
+    labels, scores = on_device(np.array([0, 1])), on_device(np.array([0.2, 0.7]))
+    member.update_state(on_device(np.array([0, 5])), scores)
+    collection.update_state(labels, on_device(np.array([0.2, np.nan])))
+    with pytest.raises(ValueError, match=r"y_true.*2 batches were left out"):
+        member.result()
+
+
 def test_the_queue_is_bounded_and_drains_in_one_transfer(transfers):
     (y, p), collection = map(torch.tensor, data("binary")), sm.MetricCollection(["auc", "acc"])
+    collection(y, p.float())  # The first batch settles the schema, and has a queue of its own.
+    transfers.clear()
     for _ in range(100):
         collection.update_state(y, p.float())
     assert not transfers

@@ -29,8 +29,7 @@ class Queue:
         """Keep a batch, or return False and keep nothing of it.
 
         False means that the queue is full, or that the batch is too large or breaks a rule. The
-        caller then ends up at `Runner.run`, which raises for a broken rule. The batch is kept in
-        one last step, so that an interrupt leaves all of it or none.
+        batch is kept in one last step, so that an interrupt leaves all of it or none.
         """
         raise NotImplementedError
 

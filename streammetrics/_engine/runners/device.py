@@ -16,7 +16,7 @@ from streammetrics._engine.runners.base import (
     joined,
     joined_by_group,
 )
-from streammetrics._inputs.errors import InputError
+from streammetrics._inputs.errors import BadValues
 from streammetrics._state import statistics
 
 _MOST_VALUES_ON_DEVICE = 1 << 22
@@ -43,7 +43,7 @@ class DeviceRunner(Runner):
         queue.take(inputs)
         found, errors = queue.totals()
         if found is None:
-            raise InputError.complete(*errors)
+            raise BadValues.complete(*errors)
         self.plan.fold(targets_of(members), found)
 
 

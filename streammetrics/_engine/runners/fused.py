@@ -31,7 +31,7 @@ _LIST_CAPACITY = 1 << 16
 class _Traced(NamedTuple):
     kernel: Kernel
     outputs: list[Measured | None]
-    """For each compute group, its findings with the numbers of the loop's outputs as values."""
+    """Each compute group's findings, with the index of a loop's output in place of each value."""
 
 
 class FusedRunner(HostRunner):
@@ -87,11 +87,13 @@ class FusedRunner(HostRunner):
             layout, width = group.layout, group.alignment.width
             if layout.whole_items:
                 raise Unsupported("whole items")
-            # `values` was rounded up by a factor of up to 16, so a quarter of it is typical.
+            # `values` was rounded up by a factor from 1 to 16, so we expect a quarter of it.
             xp = Loop(width, max(values // width // 4, 1))
             has_rows = layout.true_rows, layout.pred_rows, layout.by_entry, False
-            pairs = zip(types, has_rows, strict=True)
-            y, p, weights, items = (kind and xp.input(kind, rows) for kind, rows in pairs)
+            y, p, weights, items = (
+                None if dtype is None else xp.input(dtype, rows)
+                for dtype, rows in zip(types, has_rows, strict=True)
+            )
             block = Block(y, p, weights, items, group.per_item.most_items if group.per_item else 0)
             outputs.append(statistics.mapped(lambda x: x.number, group.measure(xp, block)))
             loops.append(xp)
@@ -141,7 +143,7 @@ class FusedQueue(Queue):
         self.storage = storage = runner.storage(kernel, capacities)
         self.run = functools.partial(kernel.run, storage.buffer, storage.sizes)
         self.direct: list[int] | None = None
-        """The positions of the loop's arrays among the inputs, if they need no arranging."""
+        """The positions of the loop's arrays among the inputs, if raveling is all they need."""
         if all(x.is_plain and x.keyword is None for x in self.groups):
             pairs = zip(self.groups, runner.types, strict=True)
             self.direct = [

@@ -100,13 +100,14 @@ def _joined_while_small(found: Iterable[Measured | None]) -> Iterator[Measured |
 
     Once they prove large, as a curve's scores do, the rest are passed on one by one.
     """
-    held, size = [], 0
+    found, held, size = iter(found), [], 0
     for measured in found:
         size += statistics.size(measured)
         if size > _MOST_QUEUED_VALUES:
-            yield measured
-        else:
-            held.append(measured)
+            yield from (joined(held), measured)
+            yield from found
+            return
+        held.append(measured)
     yield joined(held)
 
 
@@ -119,6 +120,7 @@ def _largest_input(group: ComputeGroup) -> int:
 
 def in_order(group: ComputeGroup, inputs: Sequence[Array]) -> Block:
     """`group.arranged`, which is skipped if flattening the inputs would give the same samples."""
+    # With `by_entry`, each entry of a row has a weight, and the weights need the rows' shape.
     if not group.is_plain or group.layout.by_entry:
         return group.arranged(NUMPY, inputs)
     return Block(*group.arguments(NUMPY, inputs))
@@ -179,6 +181,7 @@ class _Copier:
         self.is_direct = group.is_plain and not layout.by_entry
         self.types: list[np.dtype[np.generic] | None] = []
         is_simple = not (layout.ignored or layout.pads_negative)
+        # A rule with `of` bounds a derived quantity, and one with `provided` has a condition.
         is_simple &= all(rule.of is None and rule.provided is None for rule in group.rules)
         places = {"y_true": 0, "sample_weight": 2}
         self.bounds = [(places.get(x.argument, 1), x.bounds) for x in group.rules]
