@@ -80,6 +80,9 @@ def signature(item):
 def described(kind, title, item, config):
     # An indented paragraph that follows a plain one is a formula, and is shown as it is written.
     text = re.sub(r"^(\S.*\n\n)(?= {4}\S)", r"\1::\n\n", inspect.getdoc(item) or "", flags=re.M)
+    # A quoted prefix such as "val_" would be read as a link, unless it is in code.
+    code_or_prefix = r'^ *(?:>>>.*(?:\n.+)*)|`[^`]*`|("\w+_")'
+    text = re.sub(code_or_prefix, lambda x: f"`{x[1]}`" if x[1] else x[0], text, flags=re.M)
     text = str(GoogleDocstring(text, config))
     return f".. py:{kind}:: {title}\n\n{textwrap.indent(text, '   ')}\n\n"
 

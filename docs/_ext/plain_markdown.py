@@ -34,6 +34,12 @@ def add_sidebar(app, docname, source):
             source[0] += "\n" + "\n".join(lines) + "\n"
 
 
+def offer_outside_pages(app, docname, source):
+    """A Markdown file outside `docs/` is no page of the site, so its link becomes a download."""
+    link = r"\[([^]]+)\]\((\.\./[^)#]+\.md)[^)]*\)"
+    source[0] = re.sub(link, lambda x: f"{{download}}`{x[1].replace('`', '')} <{x[2]}>`", source[0])
+
+
 def link_names(app, doctree):
     # A metric and a loss may share a name. Among the losses it means the loss.
     is_about_loss = app.env.docname.startswith("api/loss")
@@ -68,5 +74,6 @@ def _column_title(cell):
 
 def setup(app):
     app.connect("source-read", add_sidebar)
+    app.connect("source-read", offer_outside_pages)
     app.connect("doctree-read", link_names)
     return {"parallel_read_safe": True}
