@@ -69,6 +69,26 @@ def _scattered(places: Array, size: int, amounts: Array) -> Array:
     return jax.ops.segment_sum(amounts.ravel(), places.ravel(), size, mode="drop")
 
 
+def _on_host(fold: Callable[..., ndarray], words: Array, *rows: Array) -> Array:
+    """`fold(words, *rows)` on NumPy arrays, in the middle of a step."""
+    if jax.default_backend() == "cpu":
+        from streammetrics._backends.jax_host_fold import HOST_FOLD
+
+        return HOST_FOLD.bind(words, *rows, fold=fold)
+    # This tells XLA on which of several devices the call runs.
+    like = jax.ShapeDtypeStruct(words.shape, words.dtype)
+    found = jax.pure_callback(lambda *x: fold(*map(np.asarray, x)), like, words, *rows)
+    return jnp.where(True, found, words)  # Under `shard_map` it must vary by device as `words` do.
+
+
+def _in_two_parts(x: Array) -> tuple[Array, Array]:
+    """Two floats whose sum is exactly `x`, even for integers that float32 would round."""
+    if x.dtype != jnp.int32:
+        return JAX.wide(x), 0.0
+    low = lax.rem(x, np.int32(256))
+    return JAX.wide(x - low), JAX.wide(low)
+
+
 class Jax(Backend):
     block_elements = 1 << 30
     is_functional = True
@@ -204,6 +224,18 @@ class Jax(Backend):
         first = self.wide(x[0])
         return first + self.deviations(x, first).mean(0)
 
+    def deviations(self, x: Array, centre: Array) -> Array:
+        return self.difference(x, centre[None, ...])
+
+    def difference(self, a: Array, b: Array) -> Array:
+        if jnp.int32 not in (a.dtype, b.dtype):
+            return super().difference(a, b)
+        (a_high, a_low), (b_high, b_low) = _in_two_parts(a), _in_two_parts(b)
+        return (a_high - b_high) + (a_low - b_low)
+
+    def equal(self, a: Array, b: Array) -> Array:
+        return a == b if self.is_float(a) == self.is_float(b) else self.difference(a, b) == 0
+
     def listed(self, x: Array) -> Array:
         return x
 
@@ -248,27 +280,25 @@ class Jax(Backend):
         return False
 
     def buffered(
-        self, words: Array, rows: Sequence[Array], room: int, fold: Callable[..., ndarray]
+        self, words: Array, rows: Sequence[Array], length: int, fold: Callable[..., ndarray]
     ) -> Array:
         """Append float32 rows to a buffer, and have the host's `fold` empty it when it is full.
 
-        `words` begins with how many values wait, one more word, and `room` for each of `rows`.
+        `words` begins with how many values wait, one more word, and `length` for each of `rows`.
         """
-        from streammetrics._backends.jax_host_fold import HOST_FOLD
-
-        on_host = jax.custom_batching.sequential_vmap(functools.partial(HOST_FOLD.bind, fold=fold))
+        on_host = jax.custom_batching.sequential_vmap(functools.partial(_on_host, fold))
         count = rows[0].size
-        if count > room or rows[0].dtype != jnp.float32:
+        if count > length or rows[0].dtype != jnp.float32:
             return on_host(words, *rows)
         # It runs at most once. Unlike `lax.cond`, a loop leaves donated words where they are.
         waiting, words = lax.while_loop(
-            lambda state: state[0] + count > room,
+            lambda state: state[0] + count > length,
             lambda state: (jnp.zeros_like(state[0]), on_host(state[1])),
             (words[0].astype(jnp.int32), words),
         )
         for index, values in enumerate(rows):
             bits = lax.bitcast_convert_type(values.ravel().astype(jnp.float32), jnp.uint32)
-            words = lax.dynamic_update_slice(words, bits, [2 + index * room + waiting])
+            words = lax.dynamic_update_slice(words, bits, [2 + index * length + waiting])
         return words.at[0].set((waiting + count).astype(words.dtype))
 
 

@@ -1,4 +1,4 @@
-"""An operation that has the host fold a sketch's buffer in the middle of a JAX step.
+"""An operation that has the host fold a sketch's buffer in the middle of a JAX step on a CPU.
 
 It rests on JAX's lowering interface, which changes often, so only a step with a sketch imports it.
 """

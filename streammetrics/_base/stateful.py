@@ -9,11 +9,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
-from streammetrics._backends import active_compiler, without_autograph
+from streammetrics._backends import Array, active_compiler, without_autograph
 from streammetrics._backends.extras import require
 from streammetrics._base import identity
 from streammetrics._base.checkpointed import Checkpointed, require_same_parts
-from streammetrics._config.fields import is_built_in
+from streammetrics._config.fields import blamed, is_built_in
 from streammetrics._engine.completeness import require_resettable, require_whole
 from streammetrics._engine.host_calls import on_host, reads_state
 from streammetrics._engine.recipe import Member
@@ -79,14 +79,32 @@ class Stateful(Checkpointed):
             cls.reset_state = on_host(cls.reset_state)  # type: ignore[method-assign]
 
     def update_state(self, *args: Any, **kwargs: Any) -> None:
-        """Take in one batch. A refused batch changes nothing."""
+        """Take in one batch. A refused batch changes nothing.
+
+        Args:
+            *args: The batch. Most metrics take `y_true`, `y_pred` and `sample_weight`.
+            **kwargs: Parts of the batch that are given by name.
+        """
         raise NotImplementedError(f"{type(self).__name__} must define update_state().")
 
     def result(self) -> Any:
-        """The value over all batches since the last reset. Changes nothing."""
+        """Compute the metric. This changes nothing.
+
+        Returns:
+            The value over all batches since the last reset.
+        """
         raise NotImplementedError(f"{type(self).__name__} must define result().")
 
     def __call__(self: _HasResult[R_co], *args: Any, **kwargs: Any) -> R_co:
+        """Take in one batch, and read the result.
+
+        Args:
+            *args: The batch, as for `update_state`.
+            **kwargs: Parts of the batch that are given by name.
+
+        Returns:
+            The value over all batches since the last reset, this one included.
+        """
         if "keras" in sys.modules and _is_called_by_keras():
             # Keras would take it for a function, average its running results and never reset it.
             problem = "Keras cannot reset it, so it does not go into model.compile as it is"
@@ -125,7 +143,11 @@ class Stateful(Checkpointed):
         return self
 
     def clone(self) -> Self:
-        """A new object with the same configuration and no state."""
+        """Copy the configuration, but not the data.
+
+        Returns:
+            A new object with the same configuration and no state.
+        """
         fresh: dict[int, Any] = {id(state): state.fresh() for state in self._declared}
         fresh |= {id(child): child.clone() for child in self._nested().values()}
         fresh[id(self._stream)] = Stream()
@@ -174,6 +196,9 @@ class Stateful(Checkpointed):
 
         Args:
             class_names: Names for the entries of a per-class result whose metric has none.
+
+        Returns:
+            One float for each number in the result, by name.
         """
         return {key: scalar.value for key, scalar in named_scalars(self, class_names).items()}
 
@@ -185,18 +210,86 @@ class Stateful(Checkpointed):
         return stateless.variables_of(self)
 
     def stateless_update_state(
-        self, metric_variables: Sequence[Any], *args: Any, **kwargs: Any
-    ) -> list[Any]:
-        """The values that the variables would have after this batch. The metric does not change."""
+        self, metric_variables: Sequence[Array], *args: Any, **kwargs: Any
+    ) -> list[Array]:
+        """Take a batch into values that you keep, as under `jax.jit`. The metric does not change.
+
+        Args:
+            metric_variables: The values so far, from `stateless_reset_state`, from `variables` or
+                from an earlier call.
+            *args: The batch, as for `update_state`.
+            **kwargs: Parts of the batch that are given by name.
+
+        Returns:
+            The values after this batch.
+
+        Example:
+            >>> from streammetrics import Sum
+            >>> total = Sum()
+            >>> values = total.stateless_update_state(total.stateless_reset_state(), [1, 2])
+            >>> total.stateless_result(values), total.result()
+            (3.0, 0.0)
+        """
         return list(stateless.updated(self, metric_variables, args, kwargs))
 
-    def stateless_result(self: _HasResult[R_co], metric_variables: Sequence[Any]) -> R_co:
-        """The result for these values of the variables. Call it outside a compiled step."""
-        return stateless.result(self, metric_variables)  # type: ignore[no-any-return]
+    def stateless_result(self: _HasResult[R_co], metric_variables: Sequence[Array]) -> R_co:
+        """Compute the metric from values that you keep. Call it outside a compiled step.
 
-    def stateless_reset_state(self) -> list[Any]:
-        """The initial values of the variables."""
+        If a batch was left out of the values, the first read of these arrays raises its error.
+
+        Args:
+            metric_variables: What `stateless_update_state` or `stateless_merge` returned.
+
+        Returns:
+            What `result` would give if the metric held these values.
+        """
+        return stateless.result(self, metric_variables)  # type: ignore[arg-type, no-any-return]
+
+    def stateless_reset_state(self) -> list[Array]:
+        """Start a set of values for `stateless_update_state`. The metric does not change.
+
+        Returns:
+            The initial value of each of the `variables`.
+        """
         return stateless.initial(self)
+
+    @blamed
+    def stateless_merge(self, metric_variables: Sequence[Array]) -> list[Array]:
+        """Join the values of several devices. Call it outside a compiled step, in place of `psum`.
+
+        Args:
+            metric_variables: Values whose arrays have one or more leading axes, with an entry for
+                each device, as `jax.pmap`, `jax.shard_map` or `jax.vmap` return them.
+
+        Returns:
+            One set of values, with the data of all.
+
+        Example:
+            >>> import numpy as np
+            >>> from streammetrics import Max
+            >>> top = Max()
+            >>> each = [top.stateless_update_state(top.stateless_reset_state(), x) for x in (4, 7)]
+            >>> top.stateless_result(top.stateless_merge([np.stack(x) for x in zip(*each)]))
+            7.0
+        """
+        return stateless.merged(self, metric_variables)
+
+    @on_host
+    def assign(self, metric_variables: Sequence[Array]) -> None:
+        """Replace the state with values that you keep, so that `epoch` and `state_dict` see them.
+
+        Args:
+            metric_variables: What `stateless_update_state` or `stateless_merge` returned. If they
+                do not fit, nothing changes.
+
+        Example:
+            >>> from streammetrics import Sum
+            >>> total = Sum()
+            >>> total.assign(total.stateless_update_state(total.variables, [1, 2]))
+            >>> total.result()
+            3.0
+        """
+        stateless.assign(self, metric_variables)
 
     # What a compiled step calls.
 
@@ -216,6 +309,7 @@ class Stateful(Checkpointed):
     # Hooks.
 
     def _nested(self) -> Mapping[str, "Stateful"]:
+        """Hook: the metrics that it holds, by name."""
         return {}
 
     @property

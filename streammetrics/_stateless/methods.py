@@ -1,26 +1,38 @@
 """Keras' `stateless_*` methods: the same updates, on values that the caller keeps."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from __future__ import annotations
 
-from streammetrics._backends import active_compiler, backend_of, make_traceable, unwrapped
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+
+from streammetrics._backends import Array, active_compiler, backend_of, make_traceable, unwrapped
 from streammetrics._engine.completeness import require_whole
 from streammetrics._engine.host_calls import compiled_call
-from streammetrics._engine.stream import defer
-from streammetrics._inputs.convert import for_metrics, leaves
+from streammetrics._engine.stream import defer, nested_streams
+from streammetrics._inputs.convert import as_numpy, for_metrics, leaves
 from streammetrics._inputs.errors import InputError
+from streammetrics._state.array_list import ArrayList
 from streammetrics._state.transaction import atomically
 from streammetrics._state.variable import Variable
 from streammetrics._stateless.packing import Packed, Slots
 
+if TYPE_CHECKING:
+    from streammetrics._base.stateful import Stateful
 
-def variables_of(owner: Any) -> list[Any]:
-    metrics = [member.metric for member in owner._members]
-    if any(True for state in owner._declared for _ in state.parts()):
-        problem = "a wrapper's state grows with its data, so it has no variables"
+T = TypeVar("T")
+
+
+def variables_of(owner: Stateful) -> list[Packed | Variable]:
+    """The packed state of its built-in metrics, then its own variables, then its children's."""
+    if any(isinstance(x, ArrayList) or list(x.parts()) for x in owner._declared):
+        problem = "its state grows with its data, so it has no variables and no stateless form"
         fix = "Call update_state, and inside jax.jit do so through jax.debug.callback."
         raise owner._blame(InputError(problem, fix))
-    found: list[Any] = list(map(Packed, Slots.of(owner).all)) if metrics else []
+    metrics: list[Any] = [member.metric for member in owner._members]
+    found: list[Packed | Variable] = list(map(Packed, Slots.of(owner).all)) if metrics else []
     taken = {id(x) for metric in metrics for x in (metric._status, *metric._accumulators)}
     if not owner._is_group:
         found += [x for x in owner._declared if isinstance(x, Variable) and id(x) not in taken]
@@ -30,13 +42,52 @@ def variables_of(owner: Any) -> list[Any]:
     return found
 
 
-def initial(owner: Any) -> list[Any]:
-    owner._stream.error_in_values = None
+def initial(owner: Stateful) -> list[Array]:
     variables = owner.clone().variables
     return [x.unchecked_value() if isinstance(x, Packed) else x.value for x in variables]
 
 
-def result(owner: Any, values: Sequence[Any]) -> Any:
+def assign(owner: Stateful, values: Sequence[Array]) -> None:
+    variables = variables_of(owner)
+    _require_count(owner, values, variables)
+    values = [x.value if isinstance(x, Packed | Variable) else x for x in values]
+
+    def assign_all() -> None:
+        for variable, value in zip(variables, values, strict=True):
+            variable.assign(value)
+
+    atomically(assign_all)
+
+
+def merged(owner: Stateful, values: Sequence[Array]) -> list[Array]:
+    """One set of values for several, which lie along the leading axes of each array."""
+    if active_compiler() is not None:
+        problem = "stateless_merge() runs on the host, which a compiled step cannot"
+        raise InputError(problem, "Return each device's values from the step, and merge outside.")
+    variables = variables_of(owner)
+    _require_count(owner, values, variables)
+    arrays = [as_numpy(x.value if isinstance(x, Packed) else x, "values") for x in values]
+    leading = {
+        x.shape[: max(x.ndim - len(variable.shape), 0)]
+        for x, variable in zip(arrays, variables, strict=True)
+    }
+    if len(leading) > 1:
+        problem = f"all values must have the same leading axes; received {sorted(leading)}"
+        raise InputError(problem, "Give each array one entry for each device.")
+    total, parts, errors = owner.clone(), [], Counter[str]()
+    for index in np.ndindex(*leading):
+        parts.append(part := owner.clone())
+        assign(part, [x[index] for x in arrays])
+        if (error := part._stream.deferred_error) is not None:
+            errors[error.message] += error.batches
+            defer(part, None)  # The merged values carry it on to their first read.
+    total.merge_state(parts)
+    if errors:
+        total._stream.leave_out(errors, nested_streams(total))
+    return [variable.value for variable in variables_of(total)]
+
+
+def result(owner: Stateful, values: Sequence[Array]) -> Any:
     if (compiler := active_compiler()) is not None:
         problem = "stateless_result() gives a number on the host, which a compiled step cannot"
         fix = "Return the values from the step, and read them outside it or in jax.pure_callback."
@@ -46,7 +97,9 @@ def result(owner: Any, values: Sequence[Any]) -> Any:
     return _supposing(owner, values, owner.result)
 
 
-def updated(owner: Any, values: Sequence[Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+def updated(
+    owner: Stateful, values: Sequence[Array], args: Sequence[Any], kwargs: dict[str, Any]
+) -> Any:
     compiler = active_compiler()
     if compiler is not None and not compiler.is_functional:
         return compiled_call(compiler, owner, "stateless_update_state", (values, *args), kwargs)
@@ -54,7 +107,7 @@ def updated(owner: Any, values: Sequence[Any], args: Sequence[Any], kwargs: dict
     if compiler is not None or any(map(_stays_in_jax, [*arrays, *args, *kwargs.values()])):
         return _traced(owner, values, args, kwargs)
 
-    def update() -> list[Any]:
+    def update() -> list[Array]:
         error = owner._stream.deferred_error
         owner.update_state(*args, **kwargs)
         defer(owner, None)  # An error that the values brought along waits for a read.
@@ -65,39 +118,40 @@ def updated(owner: Any, values: Sequence[Any], args: Sequence[Any], kwargs: dict
     return _supposing(owner, values, update)
 
 
-def _stays_in_jax(argument: Any) -> bool:
+def _stays_in_jax(argument: object) -> bool:
     found = ((backend_of(x), x) for x in leaves(argument))
     return any(xp and xp.is_functional and xp.is_on_device(x) for xp, x in found)
 
 
-def _require_count(owner: Any, values: Sequence[Any], variables: Sequence[Any]) -> None:
+def _require_count(owner: Stateful, values: Sequence[Array], variables: Sequence[object]) -> None:
     if len(values) != len(variables):
         problem = f"metric_variables must have {len(variables)} items; received {len(values)}"
         raise owner._blame(InputError(problem, "Start from stateless_reset_state()."))
 
 
-def _supposing(owner: Any, values: Sequence[Any], action: Callable[[], Any]) -> Any:
-    variables = owner.variables
-    _require_count(owner, values, variables)
-    values = [x.value if isinstance(x, Packed | Variable) else x for x in values]
+def _supposing(owner: Stateful, values: Sequence[Array], action: Callable[[], T]) -> T:
+    """What `action` gives while `owner` holds these values. Its own state is then put back."""
 
-    def run() -> Any:
-        for variable, value in zip(variables, values, strict=True):
-            variable.assign(value)
+    def run() -> T:
+        assign(owner, values)
         return action()
 
     try:
-        return atomically(run, is_kept=False)
+        with owner._stream.lock:
+            return atomically(run, is_kept=False)
     except InputError as error:
         raise owner._blame(error) from None
 
 
-def _traced(owner: Any, values: Sequence[Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+def _traced(
+    owner: Stateful, values: Sequence[Array], args: Sequence[Any], kwargs: dict[str, Any]
+) -> Any:
+    """The update in JAX's own operations, for a compiled step or for arrays on an accelerator."""
     from streammetrics._backends.jax import JAX
     from streammetrics._stateless import step
 
     if (inputs := owner._inputs(*args, **kwargs)) is None:
-        problem = "it runs on the host, as wrappers and your own metrics and functions do"
+        problem = "it runs on the host, as wrappers, metrics that keep rows, and your own code do"
         fix = "Inside jax.jit, call its update_state through jax.debug.callback."
         raise owner._blame(InputError(problem, fix))
     slots = Slots.of(owner)

@@ -1,10 +1,13 @@
 """The accumulators of built-in metrics as a few arrays, which a compiled step can carry.
 
-Each number is a pair, a float32 and what that lacks, so JAX keeps 48 bits of it without float64.
-Every further array slows the dispatch of a step, so all of known size share the first.
+Each number is a pair of float32: its rounded value, and the rounding error. So JAX keeps 48 bits of
+it without float64. Every further array slows the dispatch of a step, so all accumulators of known
+size share the first one.
 """
 
+import contextlib
 import math
+import weakref
 import zlib
 from collections.abc import Sequence
 from functools import partial
@@ -14,9 +17,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import ndarray
 
-from streammetrics._backends import Shape, active_compiler
+from streammetrics._backends import Array, Shape, active_compiler
 from streammetrics._backends.numpy_types import widened
+from streammetrics._engine.recipe import Measurable
 from streammetrics._engine.stream import DeferredError, defer
+from streammetrics._engine.update import Owner
 from streammetrics._formulas.sketch import FIELDS
 from streammetrics._inputs.convert import as_numpy
 from streammetrics._inputs.errors import InputError
@@ -25,10 +30,25 @@ from streammetrics._state.table import padded
 from streammetrics._state.transaction import atomically
 from streammetrics._state.variable import Variable
 
-HEADER = 3
-"""How many batches were left out, the code of the last one's error, and the batches since."""
 _START_AFRESH = "Start from this object's stateless_reset_state()."
+_USE_MERGE = "Keep each device's values apart, and join them with stateless_merge(values)."
 _messages: dict[int, str] = {}
+_errors_in_arrays: dict[tuple[int, int, int], DeferredError] = {}
+"""An array cannot note that its error was reported, so this does while the array lives."""
+
+
+class Header(NamedTuple):
+    """The first numbers of the first array."""
+
+    left_out: Array = 0
+    """How many batches broke a rule."""
+    error_code: Array = 0
+    """`code_of` the message for the latest of them."""
+    copies: Array = 1
+    """It is 1, unless the values of several devices were added up, as by `psum`."""
+
+
+HEADER_SIZE = len(Header._fields)
 
 
 def code_of(message: str) -> int:
@@ -39,18 +59,29 @@ def code_of(message: str) -> int:
 
 
 def as_pairs(values: ndarray) -> ndarray:
+    """Two rows that add up to the values: each rounded to float32, and its rounding error."""
     with np.errstate(over="ignore", invalid="ignore"):
         high = values.astype(np.float32)
         is_finite = np.isfinite(high)
         return np.stack([np.where(is_finite, high, values), np.where(is_finite, values - high, 0)])
 
 
+def split(array: Array, shapes: Sequence[Shape]) -> list[Array]:
+    """Cut the last axis into consecutive pieces of these shapes."""
+    starts = accumulate(map(math.prod, shapes), initial=0)
+    return [
+        array[..., start : start + math.prod(shape)].reshape((*array.shape[:-1], *shape))
+        for start, shape in zip(starts, shapes, strict=False)
+    ]
+
+
 class Slot:
     """What one array holds."""
 
     name: str
-    owner: Any
+    owner: Owner | Measurable
     """The metric or collection that errors name."""
+    ndim = 2
 
     @property
     def value(self) -> ndarray:
@@ -69,30 +100,33 @@ class Slot:
             fix = "Pass the variables to the step, and return what stateless_update_state gives."
             raise self.owner._blame(InputError(problem, fix))
 
-    def require_fit(self, array: Any) -> None:
-        if not self.fits(np.shape(array)):
-            problem = f"the variable {self.name!r} cannot take a value of shape {np.shape(array)}"
-            raise self.owner._blame(InputError(problem, _START_AFRESH))
+    def require_fit(self, array: Array) -> None:
+        if not self.fits(shape := np.shape(array)):
+            problem = f"the variable {self.name!r} cannot take a value of shape {shape}"
+            is_stacked = self.fits(shape[-self.ndim :])
+            raise self.owner._blame(
+                InputError(problem, _USE_MERGE if is_stacked else _START_AFRESH)
+            )
 
 
 class Packed:
     """The variable of a slot. It can be passed to `jax.jit`, inside which it holds a mere array."""
 
-    def __init__(self, slot: Slot | None, held: Any = None) -> None:
+    def __init__(self, slot: Slot | None, held: Array = None) -> None:
         self._slot, self.held = slot, held
         self.name = "values" if slot is None else slot.name
 
     @classmethod
-    def holding(cls, _: None, values: Sequence[Any]) -> "Packed":
+    def holding(cls, _: None, values: Sequence[Array]) -> "Packed":
         return cls(None, values[0])
 
     @property
-    def value(self) -> Any:
+    def value(self) -> Array:
         if self._slot is not None:
             self._slot.require_host("reading")
         return self.unchecked_value()
 
-    def assign(self, value: Any) -> "Packed":
+    def assign(self, value: Array) -> "Packed":
         value = value.value if isinstance(value, Packed) else value
         if self._slot is None:
             self.held = value
@@ -103,7 +137,7 @@ class Packed:
         atomically(partial(self._slot.unpack, array, value))
         return self
 
-    def unchecked_value(self) -> Any:
+    def unchecked_value(self) -> Array:
         """For a variable that is known never to change, which a step may hold as a constant."""
         return self.held if self._slot is None else self._slot.value
 
@@ -134,65 +168,67 @@ def shape_for(variable: Variable, width: int) -> Shape:
     return tuple(width if length is None else length for length in variable.declared_shape)
 
 
-class _Sighting(NamedTuple):
-    """A header that told of batches left out, the array that held it, and their report."""
-
-    batches: int
-    code: int
-    since: int
-    array: object
-    refusal: DeferredError
-
-
 class Sums(Slot):
-    """The header, each member's reading, and every accumulator of known size."""
+    """The header, each member's status, and every accumulator of known size."""
 
     name = "sums"
+    owner: Owner
 
-    def __init__(self, owner: Any, metrics: Sequence[Any]) -> None:
+    def __init__(self, owner: Owner, metrics: Sequence[Measurable]) -> None:
         self.owner, self.metrics = owner, metrics
-        self.variables = [x._status for x in metrics]
+        self.variables: list[Variable] = [x._status for x in metrics]
         self.variables += [x for metric in metrics for x in metric._accumulators if not is_open(x)]
-        sizes = (math.prod(variable.shape) for variable in self.variables)
-        *self.starts, self.size = accumulate(sizes, initial=HEADER)
+        self.shapes = [(HEADER_SIZE,), *(variable.shape for variable in self.variables)]
 
     def fits(self, shape: Shape) -> bool:
-        return shape == (2, self.size)
+        return shape == (2, sum(map(math.prod, self.shapes)))
 
     @property
     def value(self) -> ndarray:
         values = [variable.value.ravel() for variable in self.variables]
-        header, refusal = np.zeros(HEADER), self.owner._stream.deferred_error
-        if refusal is not None and not refusal.is_reported:
-            header[:2] = refusal.batches, code_of(refusal.message)
-        return as_pairs(np.concatenate([header, *values]))
+        header, error = Header(), self.owner._stream.deferred_error
+        if error is not None and not error.is_reported:
+            header = Header(error.batches, code_of(error.message))
+        return as_pairs(np.concatenate([header, *values], dtype=float))
 
     def unpack(self, array: ndarray, given: object) -> None:
-        header, *pieces = np.split(array.sum(0, float), self.starts)
+        first, *pieces = split(array.sum(0, float), self.shapes)
+        header = Header(*first)
+        if header.copies > 1:
+            problem = "the values of several devices were added up, as by psum, which spoils them"
+            raise self.owner._blame(InputError(problem, _USE_MERGE))
         for variable, piece in zip(self.variables, pieces, strict=True):
-            variable.assign(piece.reshape(variable.shape))
-        defer(self.owner, self._refusal_in(header, given))
+            variable.assign(piece)
+        defer(self.owner, self._error_in(header, given) if header.left_out else None)
 
-    def _refusal_in(self, header: ndarray, given: object) -> DeferredError | None:
-        """Values cannot note that they were reported, so the owner remembers the last ones."""
-        batches, code, since = map(int, header)
-        if not batches:
-            return None
-        known: _Sighting | None = self.owner._stream.error_in_values
-        if known and known[:2] == (batches, code) and (since > known.since or given is known.array):
-            return known.refusal
+    def _error_in(self, header: Header, given: object) -> DeferredError:
+        """The same error for the same array, so that only its first read raises."""
+        batches, code = math.ceil(header.left_out), int(header.error_code)
+        if (key := (id(given), batches, code)) in _errors_in_arrays:
+            return _errors_in_arrays[key]
         message = _messages.get(code, f"{self.owner!r}: a batch held values that it cannot take.")
-        refusal = DeferredError(message, batches)
-        self.owner._stream.error_in_values = _Sighting(batches, code, since, given, refusal)
-        return refusal
+        error = DeferredError(message, batches)
+        with contextlib.suppress(TypeError):  # A list cannot be referred to weakly.
+            weakref.finalize(given, _errors_in_arrays.pop, key, None)
+            _errors_in_arrays[key] = error
+        return error
 
 
 class Open(Slot):
     """A metric's accumulators whose number of columns the first batch tells. Until then it is 1."""
 
-    def __init__(self, metric: Any, variables: Sequence[Variable]) -> None:
-        self.name, self.owner, self.variables = f"{metric.name}_columns", metric, variables
-        self.per_column = sum(math.prod(shape_for(x, 1)) for x in variables)
+    owner: Measurable
+
+    def __init__(self, metric: Measurable, variables: Sequence[Variable]) -> None:
+        self.name, self.owner, self.variables = (
+            f"{getattr(metric, 'name', 'metric')}_columns",
+            metric,
+            variables,
+        )
+        self.per_column = sum(map(math.prod, self.shapes(1)))
+
+    def shapes(self, width: int) -> list[Shape]:
+        return [shape_for(variable, width) for variable in self.variables]
 
     def fits(self, shape: Shape) -> bool:
         return shape[:-1] == (2,) and not shape[1] % self.per_column
@@ -204,11 +240,9 @@ class Open(Slot):
         return as_pairs(np.concatenate([padded(x, width, axis).ravel() for x, axis in values]))
 
     def unpack(self, array: ndarray, given: object) -> None:
-        width, flat = array.shape[1] // self.per_column, array.sum(0, float)
-        settled = self.owner._status.schema.width
-        for variable in self.variables:
-            shape = shape_for(variable, width)
-            piece, flat = flat[: math.prod(shape)].reshape(shape), flat[math.prod(shape) :]
+        width, settled = array.shape[1] // self.per_column, self.owner._status.schema.width
+        pieces = split(array.sum(0, float), self.shapes(width))
+        for variable, piece in zip(self.variables, pieces, strict=True):
             # A batch that was left out may still have widened the array.
             piece = piece[tuple(map(slice, shape_for(variable, settled or width)))]
             if piece.any() or (settled or width) > 1:
@@ -220,20 +254,25 @@ class Open(Slot):
 class Sketched(Slot):
     """A sketch as 32-bit words: rows that wait for the host to fold them, and then its tables.
 
-    The words are the number of waiting scores, the number of columns, `room` scores, as many
+    The words are the number of waiting scores, the number of columns, `buffer_size` scores, as many
     labels and as many weights, and the bits of the float64 tables.
     """
 
-    def __init__(self, metric: Any, sketch: Sketch) -> None:
-        self.name, self.owner, self.sketch = f"{metric.name}_sketch", metric, sketch
+    owner: Measurable
+    ndim = 1
+
+    def __init__(self, metric: Measurable, sketch: Sketch) -> None:
+        self.name = f"{getattr(metric, 'name', 'metric')}_sketch"
+        self.owner, self.sketch = metric, sketch
 
     @staticmethod
-    def room(columns: int) -> int:
+    def buffer_size(columns: int) -> int:
+        """How many scores may wait. It is a whole number of rows."""
         return max(1 << 16, 256 * columns) // columns * columns
 
     @classmethod
     def size_for(cls, columns: int) -> int:
-        return 2 + 3 * cls.room(columns) + 2 * columns * FIELDS * capacity(columns)
+        return 2 + 3 * cls.buffer_size(columns) + 2 * columns * FIELDS * capacity(columns)
 
     @classmethod
     def words_of(cls, sketch: Sketch, columns: int) -> ndarray:
@@ -242,13 +281,13 @@ class Sketched(Slot):
         if value.size:
             tables = np.full((columns, FIELDS, capacity(columns)), np.nan)
             tables[:, :, : value.shape[2]] = value
-            words[2 + 3 * cls.room(columns) :] = tables.reshape(-1).view(np.uint32)
+            words[2 + 3 * cls.buffer_size(columns) :] = tables.reshape(-1).view(np.uint32)
         return words
 
     @classmethod
     def read(cls, words: ndarray, sketch: Sketch) -> None:
         waiting, columns = int(words[0]), int(words[1])
-        room = cls.room(columns)
+        room = cls.buffer_size(columns)
         tables = words[2 + 3 * room :].copy().view(np.float64).reshape(columns, FIELDS, -1)
         if tables[:, :, :2].any():
             sketch.assign(tables)
@@ -283,17 +322,17 @@ class Sketched(Slot):
         self.read(array, self.sketch)
 
     def fits(self, shape: Shape) -> bool:
-        return len(shape) == 1 and shape[0] > 3 * self.room(1)
+        return len(shape) == 1 and shape[0] > 3 * self.buffer_size(1)
 
 
 class Slots(NamedTuple):
-    """Those of a metric or collection, in the order of its variables."""
+    """The slots of a metric or collection, in the order of its variables."""
 
     sums: Sums
     unsized: list[Open | Sketched]
 
     @classmethod
-    def of(cls, owner: Any) -> "Slots":
+    def of(cls, owner: Owner) -> "Slots":
         metrics = [member.metric for member in owner._members]
         unsized: list[Open | Sketched] = []
         for metric in metrics:

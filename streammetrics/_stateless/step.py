@@ -9,18 +9,25 @@ import numpy as np
 from numpy import ndarray
 
 from streammetrics._backends import Array, Shape
-from streammetrics._backends.base import Cells
+from streammetrics._backends.base import Bounds, Cells
 from streammetrics._backends.jax import JAX as xp
 from streammetrics._engine.plan import Plan
-from streammetrics._engine.recipe import Member
+from streammetrics._engine.recipe import Measurable, Member
 from streammetrics._inputs.errors import InputError
+from streammetrics._inputs.rules import FINITE_WEIGHTS
 from streammetrics._inputs.schema import START_AGAIN, Schema, require_same_width
 from streammetrics._state.statistics import Statistic
 from streammetrics._state.variable import Variable
 from streammetrics._stateless import packing
-from streammetrics._stateless.packing import HEADER, Open, Sketched, Slots, Sums, shape_for
+from streammetrics._stateless.packing import HEADER_SIZE, Header, Open, Sketched, Slots, Sums, split
 
 _EXACT_IN_FLOAT32 = 1 << 24
+# Sums of larger weights, and of their products with squared errors, could overflow in float32.
+_FLOAT32_WEIGHTS = FINITE_WEIGHTS._replace(
+    expected="be finite (not NaN) and, since JAX sums in float32, within 1e20",
+    fix="Scale the weights down, or enable jax_enable_x64.",
+    bounds=Bounds(-1e20, 1e20),
+)
 
 
 class _Check(NamedTuple):
@@ -29,7 +36,7 @@ class _Check(NamedTuple):
 
 
 class _Change(NamedTuple):
-    """What entries gain, or else what they become."""
+    """What the entries of one variable gain or, where `is_replaced`, what they become."""
 
     amounts: Array
     is_replaced: bool | ndarray = False
@@ -38,8 +45,9 @@ class _Change(NamedTuple):
 
 
 def updated(
-    members: Sequence[Member], slots: Slots, values: Sequence[Array], inputs: Sequence[Any]
+    members: Sequence[Member], slots: Slots, values: Sequence[Array], inputs: Sequence[Array]
 ) -> list[Array]:
+    """The values after a batch. If it breaks a rule, only their header changes."""
     # The values, not the metrics, know how the stream has been read.
     schemas = [Schema(choice=x.metric._status.schema.choice) for x in members]
     plan = Plan(xp, members, inputs, schemas)
@@ -47,7 +55,7 @@ def updated(
         return list(values)
     can_grow = not any(map(xp.is_in_loop, values))
 
-    def advance(values: Sequence[Array], inputs: Sequence[Any]) -> list[Array]:
+    def advance(values: Sequence[Array], inputs: Sequence[Array]) -> list[Array]:
         return _Step(plan, members, inputs, can_grow).after(slots, values)
 
     return list(xp.on_whole_arrays(advance, [xp.lib.asarray(x) for x in values], inputs))
@@ -57,7 +65,7 @@ class _Step:
     """One measured batch. Its dicts go by the `id` of a variable or a metric."""
 
     def __init__(
-        self, plan: Plan, members: Sequence[Member], inputs: Sequence[Any], can_grow: bool
+        self, plan: Plan, members: Sequence[Member], inputs: Sequence[Array], can_grow: bool
     ) -> None:
         self.can_grow = can_grow
         sizes = (math.prod(x.alignment.positions) * x.alignment.width for x in plan.groups)
@@ -67,6 +75,9 @@ class _Step:
         self.schemas: dict[int, Schema] = {}
         found = []
         for group in plan.groups:
+            if xp.widest(None) == xp.float32:
+                rules = group.rules.items()
+                group.rules = {_FLOAT32_WEIGHTS if x is FINITE_WEIGHTS else x: i for x, i in rules}
             block = group.with_items(xp, group.arranged(xp, inputs)).flat(xp, group.layout)
             measured = group.scored(xp, group.measure(xp, block))
             assert measured is not None  # A plan has no group for an empty batch.
@@ -79,7 +90,7 @@ class _Step:
             self._assign(metric, amounts, assignment.recipe.schema, measured.counted)
 
     def _assign(
-        self, metric: Any, amounts: Sequence[Statistic], schema: Schema, count: Array
+        self, metric: Measurable, amounts: Sequence[Statistic], schema: Schema, count: Array
     ) -> None:
         for variable, amount in zip(metric._accumulators, amounts, strict=True):
             if isinstance(amount, Cells) and packing.is_open(variable) and not schema.width:
@@ -109,31 +120,32 @@ class _Step:
 
     def _schema_checks(self, sums: Sums, high: Array) -> Iterator[_Check]:
         error = InputError("y_pred must keep its number of columns and their meaning", START_AGAIN)
-        for metric, start in zip(sums.metrics, sums.starts, strict=False):
+        _, *statuses = split(high, sums.shapes[: 1 + len(sums.metrics)])
+        for metric, status in zip(sums.metrics, statuses, strict=True):
             schema = self.schemas.get(id(metric), Schema())._replace(is_sequence=0)
-            for place, wanted in enumerate(schema, start):
+            for place, wanted in enumerate(schema):
                 if wanted:
-                    holds = (high[place] == 0) | (high[place] == wanted)
+                    holds = (status[place] == 0) | (status[place] == wanted)
                     yield _Check(holds, str(metric._blame(error)))
 
     def _next_sums(
         self, sums: Sums, value: Array, checks: Sequence[_Check], is_accepted: Array
     ) -> Array:
-        left_out, code, since = value[0, :HEADER]
+        left_out, code, copies = value[0, :HEADER_SIZE]
         for holds, message in reversed(checks):
             code = xp.where(holds, code, packing.code_of(message))
-        header = xp.stack([left_out + ~is_accepted, code, xp.where(is_accepted, since + 1, 0)])
-        shapes = [variable.shape for variable in sums.variables]
-        changes = [_Change(header, True), *self._changes(sums.variables, shapes, value[:, HEADER:])]
-        return self._changed(value, [(HEADER,), *shapes], changes, is_accepted, HEADER)
+        header = Header(left_out + ~is_accepted, code, xp.maximum(copies, 1))
+        others = self._changes(sums.variables, split(value, sums.shapes)[1:])
+        changes = [_Change(xp.stack(header), is_replaced=True), *others]
+        return self._changed(value, sums.shapes, changes, is_accepted, HEADER_SIZE)
 
     def _next_columns(self, slot: Open, value: Array, is_accepted: Array) -> Array:
         known, width = value.shape[1] // slot.per_column, self.schemas[id(slot.owner)].width or 1
         if known != width:
             self._require_growth(slot.owner, known, width)
-            value = _widened(slot.variables, value, width)
-        shapes = [shape_for(variable, width) for variable in slot.variables]
-        changes = list(self._changes(slot.variables, shapes, value))
+            value = _widened(slot, value, width)
+        shapes = slot.shapes(width)
+        changes = list(self._changes(slot.variables, split(value, shapes)))
         return self._changed(value, shapes, changes, is_accepted)
 
     def _next_words(self, slot: Sketched, words: Array, is_accepted: Array) -> Array:
@@ -148,21 +160,19 @@ class _Step:
         weights = xp.where(is_accepted, 1.0 if weights is None else xp.wide(weights), 0)
         labels = False if labels is None else labels
         rows = [xp.broadcast_to(x, scores.shape) for x in (scores, labels, weights)]
-        return xp.buffered(words, rows, Sketched.room(columns), Sketched.folded)
+        return xp.buffered(words, rows, Sketched.buffer_size(columns), Sketched.folded)
 
-    def _require_growth(self, metric: Any, known: int, width: int) -> None:
+    def _require_growth(self, metric: Measurable, known: int, width: int) -> None:
         require_same_width(known if known > 1 else 0, width)
         if not self.can_grow:
             raise InputError(
                 "the state of lax.scan cannot change its shape, and only a batch tells how many "
                 "columns there are",
-                f"Pass {metric._size_argument}={width}.",
+                f"Pass {getattr(metric, '_size_argument', 'num_classes')}={width}.",
             )
 
-    def _changes(
-        self, variables: Sequence[Variable], shapes: Sequence[Shape], value: Array
-    ) -> Iterator[_Change]:
-        for variable, (high, low) in zip(variables, _split(value, shapes), strict=True):
+    def _changes(self, variables: Sequence[Variable], pairs: Sequence[Array]) -> Iterator[_Change]:
+        for variable, (high, low) in zip(variables, pairs, strict=True):
             if (amount := self.amounts.get(id(variable))) is None:
                 yield _Change(xp.zeros_like(high))
             elif isinstance(amount, Cells):
@@ -186,10 +196,11 @@ class _Step:
 
         if all(change.cells is None for change in changes):
             return advanced(value)
-        pieces, start = [], 0
-        for size, (_, _, cells) in zip(map(math.prod, shapes), changes, strict=True):
-            pieces.append(start + (np.arange(size) if cells is None else cells.ravel()))
-            start += size
+        places = split(np.arange(value.shape[1]), shapes)
+        pieces = [
+            own.ravel() if cells is None else own.ravel()[0] + cells.ravel()
+            for own, (_, _, cells) in zip(places, changes, strict=True)
+        ]
         entries = value.at[:, xp.concat(pieces, 0)]
         return entries.set(advanced(entries.get()))
 
@@ -207,19 +218,11 @@ class _Step:
         return xp.stack([pick(new, high), pick(0, low)])
 
 
-def _split(value: Array, shapes: Sequence[Shape]) -> Iterator[Array]:
-    start = 0
-    for shape in shapes:
-        yield value[:, start : start + math.prod(shape)].reshape(2, *shape)
-        start += math.prod(shape)
-
-
-def _widened(variables: Sequence[Variable], value: Array, width: int) -> Array:
-    """From one column to `width`."""
+def _widened(slot: Open, value: Array, width: int) -> Array:
+    """Pad the variables from one column to `width`."""
     pieces = []
-    narrow = _split(value, [shape_for(variable, 1) for variable in variables])
-    for variable, piece in zip(variables, narrow, strict=True):
-        gaps = np.subtract((2, *shape_for(variable, width)), piece.shape)
+    for piece, shape in zip(split(value, slot.shapes(1)), slot.shapes(width), strict=True):
+        gaps = np.subtract((2, *shape), piece.shape)
         pieces.append(xp.lib.pad(piece, [(0, gap) for gap in gaps]).reshape(2, -1))
     return xp.concat(pieces, 1)
 

@@ -36,7 +36,8 @@ def through_orbax(state, template, folder):
 @pytest.mark.parametrize("tool", [through_flax, through_orbax])
 def test_a_checkpoint_loads_into_fresh_objects(tool, tmp_path):
     saved, loaded = fresh(), fresh()
-    saved["val"].update_state(Y, P)
+    step = pytest.importorskip("jax").jit(saved["val"].stateless_update_state)
+    saved["val"].assign(step(saved["val"].variables, Y, P))
     saved["sliced"].update_state(Y, P, groups=GROUPS)
     saved["history"].record(saved["val"].result())
     for name, state in tool(states_of(saved), states_of(loaded), tmp_path).items():

@@ -303,6 +303,21 @@ class TestPrecision:
         assert_close(found, sm.Quantile([0.5, 0.99])(x.ravel()))
         assert_close(found, np.quantile(x, [0.5, 0.99]), 0, 1e-3)
 
+    def test_large_integers_keep_their_differences(self):
+        y = 1_700_000_000 + np.array([0, 10, 20, 30], np.int32)
+        val = sm.MetricCollection([sm.R2Score(name="r2"), sm.PearsonCorrelation(name="r")])
+        found = val.stateless_result(stepped(val, [(y, y[[1, 0, 2, 3]])]))
+        assert_close(found, {"r2": 1 - 200 / 500, "r": 400 / 500}, 1e-5)
+        hits, same = sm.HitRate(1), sm.Accuracy()
+        assert hits.stateless_result(stepped(hits, [(np.array([[0, 1]]), y[None, ::3])])) == 1
+        assert same.stateless_result(stepped(same, [(y, y.astype(np.float32))])) == 0.25
+
+    def test_weights_that_float32_cannot_sum_are_refused(self):
+        metric, batch = sm.BinaryAccuracy(), (np.array([1, 1]), np.array([0.9, 0.1]))
+        assert metric.stateless_result(stepped(metric, [(*batch, np.full(2, 1e19))])) == 0.5
+        with pytest.raises(ValueError, match=r"sample_weight.*1e20.*Scale the weights down"):
+            metric.stateless_result(stepped(metric, [(*batch, np.full(2, 3e38))]))
+
     def test_integer_scores_are_not_rounded_together(self):
         metric = sm.AUC()
         values = stepped(metric, [(np.array([0, 1]), np.array([2**24, 2**24 + 1]))])
@@ -325,7 +340,8 @@ class TestBadBatches:
         with pytest.raises(ValueError, match=REPORT):
             val.stateless_result(values)
         assert_close(val.stateless_result(values), OF_THE_GOOD, 1e-6)
-        values = stepped(val, [GOOD], values)
+        val.assign(values)  # Its variables then go on without the error that was reported.
+        values = stepped(val, [GOOD], val.variables)
         assert_close(val.stateless_result(values), OF_THE_GOOD, 1e-6)
 
     @pytest.mark.parametrize("read", ["result", "state_dict"])
@@ -344,6 +360,15 @@ class TestBadBatches:
         with pytest.raises(ValueError, match=r"only 0 and 1.*3 batches were"):
             val.stateless_result(values)
         assert_close(val.stateless_result(values), OF_THE_GOOD, 1e-6)
+
+    def test_two_sets_of_values_both_raise(self):
+        metric, with_nan = sm.BinaryAccuracy(), (GOOD[0], GOOD[1] * np.nan)
+        start = metric.stateless_reset_state()
+        sets = [stepped(metric, x, start) for x in ([GOOD, with_nan], [GOOD, with_nan, GOOD])]
+        for values in sets:
+            with pytest.raises(ValueError, match=r"NaN.*1 batch was"):
+                metric.stateless_result(values)
+        assert [metric.stateless_result(values) for values in sets] == [0.75, 0.75]
 
     def test_each_epoch_reports_its_own(self, val):
         for good in (1, 2, 1):
