@@ -134,7 +134,8 @@ class RowBatch(NamedTuple):
         ends = counts[present].cumsum().tolist()
         spans = zip(present, [0, *ends], ends, strict=False)
         if self.nbytes <= _PIECE_BYTES:  # One sorted copy is quicker than a copy for each code.
-            ordered = RowBatch(*self._at(order), *self[2:])
+            args, kwargs = self._at(order)
+            ordered = self._replace(args=args, kwargs=kwargs)
             for code, start, end in spans:
                 yield code, ordered._at(slice(start, end))
             return
