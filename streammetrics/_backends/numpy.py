@@ -141,7 +141,7 @@ class NumPy(Backend):
     def squared(self, scratch: ndarray) -> Array:
         return np.square(scratch, scratch)
 
-    def log1p(self, x: Array) -> Array:  # type: ignore[override]
+    def log1p(self, x: Array) -> Array:
         """Without AVX-512, NumPy's own is not vectorised and takes ten times as long as `log`."""
         if np.size(x) < SHORT // 4 or x.dtype != self.float32:
             return np.log1p(x)

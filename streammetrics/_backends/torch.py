@@ -56,7 +56,7 @@ def _is_finite(x: Tensor) -> bool:
 
 def _has_channels_first(rows: Tensor) -> bool:
     """Whether the last axis is axis 1 in memory. Making rows of it would then copy the tensor."""
-    return rows.ndim > 2 and rows.movedim(-1, 1).is_contiguous()
+    return bool(rows.ndim > 2 and rows.movedim(-1, 1).is_contiguous())
 
 
 class Torch(Backend):

@@ -55,8 +55,8 @@ class _Channels(NamedTuple):
 
     size: int
     cutoffs: Cutoffs
-    rounding: float | None
-    """A row whose sum is this close to 1 names only its best class. With None, no row does."""
+    may_compete: bool
+    """Whether a row that sums to 1 names only its best class."""
 
     def of(self, samples: Samples) -> tuple[Array, Array]:
         """Rows of bools: the actual classes, and the predicted ones."""
@@ -65,9 +65,12 @@ class _Channels(NamedTuple):
         return is_actual, self._best_or(xp, p, self.cutoffs.above(xp, p))
 
     def _best_or(self, xp: Backend, rows: Array, is_above: Array) -> Array:
-        if self.rounding is None or not xp.is_float(rows):
+        if not self.may_compete or not xp.is_float(rows):
             return is_above
-        is_distribution = (abs(xp.row_sum(rows) - 1) < self.rounding)[..., None]
+        # A softmax in half precision misses 1 by up to 1%, also after a cast to float32. Its values
+        # give it away, since they have few digits.
+        scaled, gap = xp.row_max(rows) * 65536.0, abs(xp.row_sum(rows) - 1)
+        is_distribution = ((gap < 1e-4) | ((gap < 1e-2) & (xp.floor(scaled) == scaled)))[..., None]
         is_best = xp.columns(rows) == xp.row_argmax(rows)[..., None]
         return (is_distribution & is_best) | (~is_distribution & is_above)
 
@@ -216,7 +219,7 @@ class DiceScore(StreamingMetric):
         known = settled._replace(is_sequence=0) if settled.kind == ROWS else settled
         stated = None if self.multi_label else count or 1
         schema = by_shape(spec, known, self.axis, stated, self.sparse_y_pred)
-        layout, rules, classes = self._reading(spec, schema, count)
+        layout, rules, classes = self._classes(spec, schema, count)
         require_targets(self.target_class_ids, classes.size)
         schema = schema._replace(width=classes.size or 1)
         if self.per_image:
@@ -238,7 +241,7 @@ class DiceScore(StreamingMetric):
             return Recipe(layout, rules, measure, schema, lambda xp, counts: counts[:3])
         return Recipe(layout, rules, measure, schema)
 
-    def _reading(
+    def _classes(
         self, spec: BatchSpec, schema: Schema, count: int
     ) -> tuple[Layout, tuple[Rule, ...], Classes | _Channels]:
         """How a batch names its classes. Those of a binary mask have no size."""
@@ -270,9 +273,8 @@ class DiceScore(StreamingMetric):
         require_columns("num_classes", count, schema.width)
         layout = with_score_rows(self._layout, spec, splits_rows=bool(self.multi_label))
         if self.multi_label:
-            return layout, (BINARY_LABELS, cutoffs.rule), _Channels(schema.width, cutoffs, None)
-        rounding = 1e-2 if spec.p.type_name.endswith("float16") else 1e-4
-        return layout, (_CHANNEL_LABELS, cutoffs.rule), _Channels(schema.width, cutoffs, rounding)
+            return layout, (BINARY_LABELS, cutoffs.rule), _Channels(schema.width, cutoffs, False)
+        return layout, (_CHANNEL_LABELS, cutoffs.rule), _Channels(schema.width, cutoffs, True)
 
     def _may_overlap(self, spec: BatchSpec) -> bool:
         """For masks with channels, whether a pixel may have any number of classes."""

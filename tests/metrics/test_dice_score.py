@@ -191,3 +191,11 @@ def test_bad_input_is_refused_and_changes_nothing(per_image, num_classes, y, p, 
     with pytest.raises(ValueError, match=f"^DiceScore .*{message}"):
         metric.update_state(y, p)
     assert metric.state_dict() == metric.clone().state_dict()
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+def test_a_softmax_in_half_precision_predicts_its_best_class_in_any_type(dtype):
+    p = np.array([[0.4, 0.33, 0.27], [0.31, 0.42, 0.27], [0.29, 0.3, 0.41]])
+    p = np.floor(p * 512) / 512  # As bfloat16 holds them, so that no row sums to 1.
+    assert abs(p.sum(1) - 1).min() > 1e-3
+    assert sm.DiceScore(3)(np.eye(3), p.astype(dtype)) == 1

@@ -1,7 +1,7 @@
 """The runner for NumPy arrays, which tensors on a CPU are read as."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -95,12 +95,13 @@ class HostRunner(Runner):
         return blocks.each_block(NUMPY, lambda i: self.measure(group, batch.at(i)), indices)
 
 
-def _joined_while_small(found: Iterable[Measured | None]) -> Iterator[Measured | None]:
+def _joined_while_small(found: Iterator[Measured | None]) -> Iterator[Measured | None]:
     """Join the findings of blocks, since each fold takes time.
 
     Once they prove large, as a curve's scores do, the rest are passed on one by one.
     """
-    found, held, size = iter(found), [], 0
+    held: list[Measured | None] = []
+    size = 0
     for measured in found:
         size += statistics.size(measured)
         if size > _MOST_QUEUED_VALUES:
