@@ -5,7 +5,7 @@ import importlib
 import os
 
 SECTIONS = ["updates", "changing", "compile", "ranking", "auc", "budgets", "losses"]
-SECTIONS += ["text", "detection", "image", "spearman", "sweep", "gpu"]
+SECTIONS += ["text", "detection", "image", "spearman", "intervals", "sweep", "gpu"]
 
 os.environ["KERAS_BACKEND"] = "jax"
 parser = argparse.ArgumentParser(description=__doc__)

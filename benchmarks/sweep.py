@@ -14,14 +14,17 @@ import numpy as np
 import torch
 
 import streammetrics as sm
-from benchmarks import contenders, inputs
+from benchmarks import contenders, detection, inputs, text
 from benchmarks.timing import duration, header, race, repeating, row
 
 CLASSES = 37
 ELEMENTS = {"small": 100, "large": 300_000}
 NEEDED = {"num_classes": CLASSES, "target_class_ids": [1], "fn": lambda y, p: p - y, "q": 0.5}
 NEEDED |= dict.fromkeys(["recall", "precision", "sensitivity", "specificity", "quantile"], 0.8)
-NEEDED |= {"k": 5}
+NEEDED |= {"k": 5, "bounding_box_format": "xywh", "metric": sm.NDCG(5)}
+RAGGED = "ErrorRate|Bleu|ChrF|Rouge|Entity|COCO"
+"""Metrics whose input is text or dicts, and so comes in one form only."""
+ON_HOST = f"{RAGGED}|MeanMetricWrapper|EpochMetric|Spearman|ByQuery|Frechet|EditDistance"
 
 
 def as_type(dtype):
@@ -46,8 +49,12 @@ READS = {
     "merge": lambda x: x.clone().merge_state([x, x]),
     "state_dict": lambda x: x.state_dict(),
 }
+COUNTING_CLASSES = (
+    "(Mean|OneHot|OneHotMean)?IoU|ConfusionMatrix|CohenKappa|BalancedAcc.*|Matthews.*"
+)
+ONLY_MASKS = sm.SpearmanCorrelation, sm.FrechetDistance
 COLUMNS = [*FORMS, *READS]
-WRAPPERS = {"Sliced": (), "Windowed": (20,), "WithInterval": ()}
+WRAPPERS = {"Sliced": (), "Windowed": (20,), "WithInterval": (), "Compared": ()}
 COLLECTIONS = {
     "binary": ["accuracy", "auc", "precision", "recall"],
     "sparse": ["accuracy", "f1_score", "sparse_categorical_crossentropy"],
@@ -58,6 +65,20 @@ COLLECTIONS = {
 def batch_for(name, elements):
     """The kind of data that the name suggests."""
     rng, rows = np.random.default_rng(0), max(elements // CLASSES, 8)
+    if "COCO" in name:
+        return list(map(list, zip(*detection.scenes(elements // 600 + 1, 20, 7, 100), strict=True)))
+    if re.search(RAGGED, name):
+        pairs = text.tags() if "Entity" in name else text.sentences()
+        return [side[: elements // 150 + 4] for side in pairs]
+    if re.search("SSIM|PSNR", name):
+        side = 176 if "Multi" in name else 16 if elements < 1000 else 100
+        return rng.random((2, max(elements // side**2 // 3, 1), side, side, 3), np.float32)
+    if "Frechet" in name:
+        return inputs.real(rng, rows, CLASSES)
+    if "EditDistance" in name:
+        return inputs.ids(rng, rows, CLASSES, 50)
+    if "ByQuery" in name:
+        return inputs.binary(rng, elements)
     if re.search("(?i)circle", name):
         return inputs.probabilities(rng, int(elements**0.5), CLASSES)
     if re.search("(?i)ctc", name):
@@ -75,14 +96,21 @@ def batch_for(name, elements):
         return inputs.one_hot(rng, rows, CLASSES)
     if re.fullmatch("Accuracy|IoU|MeanIoU", name):
         return inputs.ids(rng, elements, CLASSES)
-    if re.search("(?i)error$|huber|cosh|poisson|r2|correlation", name) and "Calib" not in name:
+    if (
+        re.search("(?i)error$|huber|cosh|poisson|r2|correlation|variance", name)
+        and "Calib" not in name
+    ):
         return inputs.real(rng, elements)
     return inputs.binary(rng, elements)[name in ("Mean", "Sum", "Min", "Max", "Quantile") :]
 
 
 def needed_by(target):
     parameters = inspect.signature(target).parameters.values()
-    return {p.name: NEEDED[p.name] for p in parameters if p.default is p.empty and p.name in NEEDED}
+    needed = [p.name for p in parameters if p.default is p.empty and p.name in NEEDED]
+    needed += ["num_classes"] * bool(re.fullmatch(COUNTING_CLASSES, target.__name__))
+    if target is sm.EpochMetric:
+        return {"fn": lambda y, p, sample_weight=None: np.average(p - y, weights=sample_weight)}
+    return {name: NEEDED[name] for name in needed}
 
 
 def subjects():
@@ -107,7 +135,9 @@ def columns_for(name, subject):
         return [form for form in FORMS if not re.search("compiled|weighted|jit", form)]
     if not hasattr(subject, "update_state"):
         return [form for form in FORMS if "compiled" not in form]
-    is_on_host = name.startswith((*WRAPPERS, "metrics.MeanMetricWrapper"))
+    if re.search(RAGGED, name):
+        return ["NumPy", *READS]
+    is_on_host = name.startswith(tuple(WRAPPERS)) or re.search(ON_HOST, name)
     return [column for column in COLUMNS if not (is_on_host and column == "jit")]
 
 
@@ -121,12 +151,17 @@ def caller(subject, batch, form):
     keywords = needed_by(subject) if inspect.isfunction(subject) else {}
     if isinstance(subject, sm.Sliced):
         keywords["groups"] = np.arange(len(batch[0])) % 12
+    if isinstance(subject, sm.ByQuery):
+        keywords["groups"] = np.arange(len(batch[0])) // 50
+    if isinstance(subject, sm.Compared):
+        keywords["baseline"] = FORMS[form](batch[1] ** 2)
     if "weighted" in form:
-        keywords["sample_weight"] = np.linspace(0, 1, len(batch[0]), dtype=np.float32)
+        weights = np.linspace(0, 1, len(batch[0]), dtype=np.float32)
+        keywords["sample_weight"] = weights > 0 if isinstance(subject, ONLY_MASKS) else weights
     if "compiled" in form:
         subject.compile()
     call = partial(subject.update_state if has_state else subject, **keywords)
-    batches = [list(map(FORMS[form], batch))]
+    batches = [[x if isinstance(x, list) else FORMS[form](x) for x in batch]]
     if has_state or form not in ("JAX", "jit"):
         return repeating(call, batches)
     step = jax.jit(call) if form == "jit" else call
