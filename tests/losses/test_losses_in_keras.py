@@ -1,7 +1,10 @@
 """Inside Keras, a loss gives Keras' number or raises."""
 
+import numpy as np
 import pytest
 from fresh_process import output_of
+
+import streammetrics as sm
 
 
 @pytest.mark.parametrize("backend", ["jax", "tensorflow", "torch"])
@@ -66,3 +69,17 @@ def test_under_a_strategy_the_replicas_add_up_to_the_whole_batch():
     """
     found = list(map(float, output_of(program, KERAS_BACKEND="tensorflow").split()))
     assert found == [5, 5, 5, 20, *[5, 2, 4] * 2]
+
+
+def test_the_mask_of_a_layer_applies_under_jax_jit():
+    keras, jax = pytest.importorskip("keras"), pytest.importorskip("jax")
+    masking, metric = keras.layers.Masking(0.0), sm.MeanSquaredError()
+
+    @jax.jit
+    def step(values, x, y):
+        p = masking(x)
+        return sm.losses.MeanSquaredError()(y, p), metric.stateless_update_state(values, y, p)
+
+    x, y = np.float32([[[1], [0]]]), np.float32([[[2], [10]]])
+    loss, values = step(metric.stateless_reset_state(), x, y)
+    assert loss == metric.stateless_result(values) == 1
