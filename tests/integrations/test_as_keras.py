@@ -56,7 +56,7 @@ SETTINGS = [{}, {"steps_per_execution": 3}, {"run_eagerly": True}, {"jit_compile
 def test_every_step_and_epoch_has_scikit_learns_figures(setting):
     both = sm.MetricCollection(["accuracy", sm.TruePositives(name="hits")])
     model = classifier(
-        metrics=[as_keras(sm.AUC()), as_keras(both)],
+        metrics=[as_keras(sm.AUC()), *as_keras(both)],
         weighted_metrics=[as_keras(sm.AUC(name="weighted"))],
         **setting,
     )
@@ -295,7 +295,8 @@ def test_a_loss_takes_the_logits_behind_an_activation_where_keras_does(
         layer = keras.layers.Dense(2, activation, kernel_initializer=start)
         model = keras.Sequential([keras.Input((1,)), layer])
         model.compile(keras.optimizers.SGD(1.0), loss, run_eagerly=run_eagerly)
-        return [model.train_on_batch(np.ones((1, 1)), np.array(labels)), *model.get_weights()[1]]
+        value = float(model.train_on_batch(np.ones((1, 1)), np.array(labels)))
+        return [value, *model.get_weights()[1]]
 
     found = trained(as_keras(getattr(sm.losses, name)()))
     assert found == close(trained(getattr(keras.losses, name)()))
