@@ -85,8 +85,9 @@ def test_every_step_and_epoch_has_scikit_learns_figures(setting):
         for name, value in expected(rows).items():
             assert history[prefix + name] == close([value] * 2), prefix + name
     assert len(steps.seen) == (6 if "steps_per_execution" in setting else 14)
-    for step, logs in steps.seen:
-        so_far = expected(slice(min(16 * (step + 1), 100)))
+    for index, (_, logs) in enumerate(steps.seen):  # Releases differ in how they number the steps.
+        calls = index % (len(steps.seen) // 2) + 1
+        so_far = expected(slice(min(16 * setting.get("steps_per_execution", 1) * calls, 100)))
         assert {name: logs[name] for name in so_far} == close(so_far)
 
 
