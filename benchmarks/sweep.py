@@ -73,6 +73,8 @@ def batch_for(name, elements):
     if re.search("SSIM|PSNR", name):
         side = 176 if "Multi" in name else 16 if elements < 1000 else 100
         return rng.random((2, max(elements // side**2 // 3, 1), side, side, 3), np.float32)
+    if "SparseCategoricalDice" in name:
+        return inputs.probabilities(rng, 2, rows // 2, CLASSES)
     if "Frechet" in name:
         return inputs.real(rng, rows, CLASSES)
     if "EditDistance" in name:

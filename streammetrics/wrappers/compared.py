@@ -1,6 +1,6 @@
 """`Compared`: the difference between two models on the same rows, with a paired test."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple, cast
 
@@ -178,12 +178,16 @@ class Compared(Jackknife):
         both = dict.fromkeys(results, like)
         model, baseline = np.split(flatten(results, both), 2)
         ranges = Ranges.of(whole.model, like)
+        is_rate = ranges.is_rate(model) & ranges.is_rate(baseline)
         degrees = max(len(parts) - 1, 1)
+
+        def differences(pairs: Iterable[Stateful]) -> ndarray:
+            return np.asarray(np.subtract(*np.hsplit(result_table(pairs, both), 2)))
+
         with np.errstate(invalid="ignore", divide="ignore"):
             difference = model - baseline
-            without_each = np.hsplit(result_table(self._parts.without_each(), both), 2)
-            variance = bounds.jackknife_variance(without_each[0] - without_each[1])
-            error = np.sqrt(variance) if parts else np.zeros(len(difference))
+            variance = self._variance(differences, difference, is_rate.all())
+            error = np.sqrt(variance)
             margin = bounds.t_quantile(self.confidence, degrees) * error
             widest = ranges.highest - ranges.lowest
             low = np.minimum(np.maximum(difference - margin, -widest), difference)
@@ -192,7 +196,7 @@ class Compared(Jackknife):
         p_value = bounds.t_tails(t, degrees)
 
         # Rates that never vary would give a single point, however few rows they rest on.
-        is_steady = ranges.is_rate(model) & ranges.is_rate(baseline) & ~bounds.has_spread(variance)
+        is_steady = is_rate & ~bounds.has_spread(variance)
         if is_steady.any():
             trials = self._trials(whole, like, np.append(model, baseline))
             low[is_steady], high[is_steady], p_value[is_steady] = bounds.unanimous_difference(

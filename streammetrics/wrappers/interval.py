@@ -5,7 +5,6 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy import ndarray
 
 from streammetrics._base.stateful import Scalar
 from streammetrics._config.fields import configured, option
@@ -15,9 +14,6 @@ from streammetrics.metrics.template import TEMPLATE
 from streammetrics.wrappers import bounds
 from streammetrics.wrappers.jackknife import Jackknife, result_table
 from streammetrics.wrappers.results import Ranges, Result, flatten, unflatten
-
-# From this many rows on, the parts are of nearly one size, and the jackknife's merges take long.
-_MANY_ROWS = 100_000
 
 
 class Interval(NamedTuple):
@@ -91,7 +87,7 @@ class WithInterval(Jackknife):
         result = whole.result()
         value, ranges = flatten(result, result), Ranges.of(whole, result)
         is_rate = ranges.is_rate(value)
-        variance = self._variance(result, is_rate.all()) if parts else np.zeros(len(value))
+        variance = self._variance(partial(result_table, like=result), value, is_rate.all())
         t = bounds.t_quantile(self.confidence, max(len(parts) - 1, 1))
         with np.errstate(invalid="ignore"):
             margin = t * np.sqrt(variance)
@@ -109,14 +105,6 @@ class WithInterval(Jackknife):
         quantile = np.where(has_spread, t, bounds.normal_quantile(self.confidence))
         low[is_rate], high[is_rate] = bounds.wilson(rate, trials, quantile)
         return Interval(result, unflatten(low, result), unflatten(high, result))
-
-    def _variance(self, result: Result, has_only_rates: bool | np.bool) -> ndarray:
-        if has_only_rates and self._parts.effective_rows() >= _MANY_ROWS:
-            of_each_part = result_table(self._parts.with_data(), result)
-            variance = bounds.variance_if_linear(of_each_part, flatten(result, result))
-            if variance is not None:
-                return variance
-        return bounds.jackknife_variance(result_table(self._parts.without_each(), result))
 
     def _scalars(self, result: Interval, class_names: Sequence[object] | None) -> Iterator[Scalar]:
         for suffix, own in zip(((), ("low",), ("high",)), result, strict=True):

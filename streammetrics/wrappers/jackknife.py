@@ -1,6 +1,6 @@
 """The base of `WithInterval` and `Compared`."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
 from numpy import ndarray
@@ -8,10 +8,14 @@ from numpy import ndarray
 from streammetrics._base.stateful import Stateful
 from streammetrics._inputs.errors import InputError
 from streammetrics._state.variable import Variable, require_within_limit
+from streammetrics.wrappers import bounds
 from streammetrics.wrappers.memory import fixed_bytes
 from streammetrics.wrappers.partials import PARTS, Partials
 from streammetrics.wrappers.results import Result, flatten
 from streammetrics.wrappers.wrapper import Wrapper
+
+# From this many rows on, the parts are of nearly one size, and the jackknife's merges take long.
+_MANY_ROWS = 100_000
 
 
 class Jackknife(Wrapper):
@@ -40,6 +44,19 @@ class Jackknife(Wrapper):
             first_row = int(self._rows_seen.raw)
             self._parts.add_at_random(rows, first_row)
             self._rows_seen.set(first_row + rows.length)
+
+    def _variance(
+        self, table: Callable[[Iterable[Stateful]], ndarray], value: ndarray, is_of_rates: np.bool
+    ) -> ndarray:
+        """The variance of `value`. `table` gives a row of the same figures for each metric."""
+        parts = self._parts.with_data()
+        if not parts:
+            return np.zeros(len(value))
+        if is_of_rates and self._parts.effective_rows() >= _MANY_ROWS:
+            variance = bounds.variance_if_linear(table(parts), value)
+            if variance is not None:
+                return variance
+        return bounds.jackknife_variance(table(self._parts.without_each()))
 
 
 def result_table(metrics: Iterable[Stateful], like: Result) -> ndarray:

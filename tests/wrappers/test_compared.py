@@ -189,3 +189,13 @@ def test_values_that_both_models_would_share_are_refused():
 def test_what_is_defined_on_whole_batches_is_refused():
     with pytest.raises(sm.InputError, match=r"Windowed\(Compared"):
         sm.Compared(sm.Windowed("mae", 2))
+
+
+def test_on_many_rows_the_interval_is_that_of_the_paired_differences(rng):
+    y = rng.integers(2, size=200_000)
+    new, old = (np.where(rng.random(len(y)) < share, y, 1 - y) for share in (0.81, 0.8))
+    gains = (new == y).astype(float) - (old == y)
+    difference, low, high, _ = sm.Compared("accuracy")(y, new, baseline=old)
+    assert difference == pytest.approx(gains.mean())
+    # A variance from 20 parts is itself uncertain, by about a sixth of the standard error.
+    assert (high - low) / 2 == pytest.approx(2.093 * gains.std() / len(y) ** 0.5, rel=0.4)
