@@ -12,7 +12,10 @@ torch = pytest.importorskip("torch")
 
 HAS_FULL_GRAPHS = torch.__version__ >= "2.11"
 # At a graph break, an older Dynamo itself looks at `.grad` of tensors that are not leaves.
-pytestmark = pytest.mark.filterwarnings("error::UserWarning", "ignore:The .grad attribute")
+# Inductor 2.6 warns about a setting of its own.
+pytestmark = pytest.mark.filterwarnings(
+    "error::UserWarning", "ignore:The .grad attribute", "ignore:Skipping serialization"
+)
 
 
 @pytest.fixture(autouse=True)
