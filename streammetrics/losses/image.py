@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from streammetrics._config.fields import configured, option
 from streammetrics._config.options import POSITIVE, Reduction, integer_from
-from streammetrics._formulas import images
+from streammetrics._formulas.image import quality
 from streammetrics.losses.base import FormulaLoss
 
 
@@ -34,7 +34,7 @@ class SSIM(FormulaLoss):
         0.3479
     """
 
-    formula = images.ssim_loss
+    formula = quality.ssim_loss
 
     max_val: float = option(POSITIVE, default=1.0)
     filter_size: int = option(integer_from(2), default=11)
@@ -44,4 +44,4 @@ class SSIM(FormulaLoss):
     reduction: Reduction | None = "sum_over_batch_size"
     name: str = "ssim_loss"
     dtype: str | None = None
-    axis: int = option(images.CHANNEL_AXIS, default=-1, kw_only=True)
+    axis: int = option(quality.CHANNEL_AXIS, default=-1, kw_only=True)

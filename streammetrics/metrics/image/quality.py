@@ -5,8 +5,8 @@ from __future__ import annotations
 from streammetrics._config.fields import configured, option
 from streammetrics._config.options import NOT_NEGATIVE, POSITIVE, Numbers, integer_from, list_of
 from streammetrics._engine.recipe import Recipe
-from streammetrics._formulas import images
-from streammetrics._inputs.images import image_shape
+from streammetrics._formulas.image import quality
+from streammetrics._formulas.image.inputs import image_shape
 from streammetrics._inputs.schema import ROWS, Schema
 from streammetrics._inputs.spec import BatchSpec
 from streammetrics.metrics.means import MeanOfFormula, mean_recipe
@@ -18,7 +18,7 @@ class _MeanOverImages(MeanOfFormula):
 
     direction = "max"
 
-    axis: int = option(images.CHANNEL_AXIS, default=-1, kw_only=True)
+    axis: int = option(quality.CHANNEL_AXIS, default=-1, kw_only=True)
 
     def _recipe(self, spec: BatchSpec, settled: Schema) -> Recipe:
         settings = self._settings | {"channels": settled.width}
@@ -48,7 +48,7 @@ class PSNR(_MeanOverImages):
         20.0
     """
 
-    formula = images.psnr
+    formula = quality.psnr
 
     max_val: float = option(POSITIVE, default=1.0)
     name: str = "psnr"
@@ -88,7 +88,7 @@ class SSIM(_MeanOverImages):
         0.6521
     """
 
-    formula = images.ssim
+    formula = quality.ssim
     result_range = -1, 1
 
     max_val: float = option(POSITIVE, default=1.0)
@@ -129,7 +129,7 @@ class MultiScaleSSIM(_MeanOverImages):
         0.7443
     """
 
-    formula = images.multi_scale_ssim
+    formula = quality.multi_scale_ssim
     result_range = 0, 1
 
     max_val: float = option(POSITIVE, default=1.0)
@@ -137,6 +137,6 @@ class MultiScaleSSIM(_MeanOverImages):
     filter_sigma: float = option(POSITIVE, default=1.5)
     k1: float = option(POSITIVE, default=0.01)
     k2: float = option(POSITIVE, default=0.03)
-    power_factors: Numbers = option(list_of(NOT_NEGATIVE), default=images.POWER_FACTORS)
+    power_factors: Numbers = option(list_of(NOT_NEGATIVE), default=quality.POWER_FACTORS)
     name: str = "multi_scale_ssim"
     dtype: str | None = None

@@ -171,6 +171,32 @@ def test_a_shape_that_cannot_be_scored_names_the_fix(metric, shape, message):
         metric(np.zeros(shape), np.zeros(shape))
 
 
+@each_metric
+@pytest.mark.parametrize("shape", [(24, 37, 3), (24, 37, 1), (24, 37)])
+def test_one_image_needs_no_batch_axis(make, reference, shape):
+    y, p = noisy_images(shape)
+    (expected,) = reference(y.reshape(1, 24, 37, -1), p.reshape(1, 24, 37, -1))
+    assert make()(y, p) == close_to(expected)
+    assert make()(y, p, 2.0) == close_to(expected)
+
+
+@each_metric
+@pytest.mark.parametrize("axis", [-1, 1])
+def test_a_squeezed_last_batch_is_one_image(make, reference, axis):
+    images = noisy_images((3, 24, 37, 5))
+    y, p = (np.moveaxis(x, -1, axis) for x in images)
+    metric = make(axis=axis)
+    metric.update_state(y[:2], p[:2])
+    assert metric(y[2], p[2]) == close_to(reference(*images).mean())
+
+
+@pytest.mark.parametrize("shape", [(24, 37, 3), (24, 37)])
+def test_the_loss_of_one_image_needs_no_batch_axis(shape):
+    y, p = noisy_images(shape)
+    (similarity,) = ssim_of(y.reshape(1, 24, 37, -1), p.reshape(1, 24, 37, -1))
+    assert SSIMLoss()(y, p) == close_to(1 - similarity)
+
+
 def test_psnr_needs_no_axis_for_a_batch_with_channels_first():
     metric, values = sm.PSNR(), []
     for width in (20, 30):

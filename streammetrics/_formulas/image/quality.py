@@ -11,8 +11,8 @@ from typing import NamedTuple
 from streammetrics._backends import Array, Backend
 from streammetrics._config.options import INTEGER, Check
 from streammetrics._formulas.formula import formula
-from streammetrics._formulas.windows import GaussianWindow
-from streammetrics._inputs import images
+from streammetrics._formulas.image.inputs import image_layout, pixel_rules, window_rules
+from streammetrics._formulas.image.windows import GaussianWindow
 
 CHANNEL_AXIS = Check(
     "-1 for channels last, or 1 for channels first",
@@ -52,7 +52,7 @@ def _squared_errors(xp: Backend, y: Array, p: Array) -> Array:
     return xp.wide(xp.row_sum(xp.squared_gap(y, p)))
 
 
-@formula("items", types="any", batch_rules=images.pixel_rules)
+@formula("items", types="any", batch_rules=pixel_rules, layout_for=image_layout)
 def psnr(xp: Backend, y: Array, p: Array, max_val: float = 1.0) -> Array:
     pixels = math.prod(p.shape[1:])
     y, p = (xp.reshape(x, (x.shape[0], 1, pixels)) for x in (y, p))
@@ -82,13 +82,24 @@ class _Comparison(NamedTuple):
     def _sums(self, xp: Backend, with_luminance: bool, y: Array, p: Array) -> Array:
         # The moments of the sum and the difference take four blurs where the usual ones take five.
         # They also give what each factor lacks of 1 directly, so a small loss keeps its digits.
-        y, p = xp.wide(y), xp.wide(p)
-        both, gap = self.window.moments(xp, y + p), self.window.moments(xp, y - p)
-        lost = gap.variance / (both.variance + gap.variance + 2 * self.c2)
+        both, gap = (self.window.moments(xp, x) for x in _sum_and_difference(xp, y, p))
+        lost = _share(gap.variance, both.variance, 2 * self.c2)
         if with_luminance:
-            shift = gap.squared_mean / (both.squared_mean + gap.squared_mean + 2 * self.c1)
+            shift = _share(gap.squared_mean, both.squared_mean, 2 * self.c1)
             lost = lost + shift * (1 - 2 * lost)
         return 2 * xp.sum(lost, (1, 2))
+
+
+def _sum_and_difference(xp: Backend, y: Array, p: Array) -> tuple[Array, Array]:
+    y, p = xp.wide(y), xp.wide(p)
+    return y + p, y - p
+
+
+def _share(part: Array, rest: Array, constant: float) -> Array:
+    """`part / (part + rest + constant)`. It overwrites `rest`, which saves a pass over memory."""
+    rest += part
+    rest += constant
+    return part / rest
 
 
 def _planes(xp: Backend, x: Array, axis: int) -> Array:
@@ -105,7 +116,7 @@ def _mean_over_channels(xp: Backend, of_planes: Array, p: Array, axis: int) -> A
     return xp.row_mean(xp.reshape(of_planes, (xp.length(p, 0), channels)))
 
 
-@formula("items", types="any", batch_rules=images.window_rules)
+@formula("items", types="any", batch_rules=window_rules, layout_for=image_layout)
 def ssim_loss(
     xp: Backend,
     y: Array,
@@ -122,7 +133,7 @@ def ssim_loss(
     return _mean_over_channels(xp, lost, p, axis)
 
 
-@formula("items", types="any", batch_rules=images.window_rules)
+@formula("items", types="any", batch_rules=window_rules, layout_for=image_layout)
 def ssim(
     xp: Backend,
     y: Array,
@@ -150,7 +161,7 @@ POWER_FACTORS = 0.0448, 0.2856, 0.3001, 0.2363, 0.1333
 """The exponent of each scale, from the finest, as in Wang, Simoncelli and Bovik (2003)."""
 
 
-@formula("items", types="any", batch_rules=images.window_rules)
+@formula("items", types="any", batch_rules=window_rules, layout_for=image_layout)
 def multi_scale_ssim(
     xp: Backend,
     y: Array,

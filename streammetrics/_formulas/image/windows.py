@@ -1,9 +1,17 @@
 """The mean and variance of the pixels under a Gaussian window, at each place inside an image."""
 
+import functools
 import math
 from typing import NamedTuple
 
-from streammetrics._backends import Array, Backend
+import numpy as np
+from numpy import ndarray
+from numpy.lib.stride_tricks import as_strided
+
+from streammetrics._backends import NUMPY, Array, Backend
+
+# On a CPU, tiles of 8 rows are fastest, but a short side is not worth cutting into tiles.
+_TILE_ROWS, _MOST_ROWS_IN_ONE_TILE = 8, 32
 
 
 class LocalMoments(NamedTuple):
@@ -24,7 +32,7 @@ class GaussianWindow(NamedTuple):
         return [height / sum(heights) for height in heights]
 
     def moments(self, xp: Backend, planes: Array) -> LocalMoments:
-        """Of floats of shape `(planes, height, width)`.
+        """Of floats of shape `(planes, height, width)`, which may be overwritten.
 
         The mean square less the squared mean is much the faster way to a variance, but in float32
         it leaves only three digits where an image is bright and flat. Its tiles also need sides
@@ -33,9 +41,17 @@ class GaussianWindow(NamedTuple):
         has_known_sides = all(isinstance(xp.length(planes, axis), int) for axis in (1, 2))
         if planes.dtype == xp.float32 or not has_known_sides:
             return self._from_deviations(xp, planes)
-        band = xp.constant(_band(self), planes, planes.dtype)
-        squared_mean = xp.squared(_blurred(xp, planes, band))
-        return LocalMoments(squared_mean, _blurred(xp, xp.square(planes), band) - squared_mean)
+        squared_mean = xp.squared(self._blurred(xp, planes))
+        variance = self._blurred(xp, xp.squared(planes))
+        variance -= squared_mean
+        return LocalMoments(squared_mean, variance)
+
+    def _blurred(self, xp: Backend, planes: Array) -> Array:
+        """The weighted mean under each window."""
+        if xp is NUMPY:
+            return _blurred_down_on_host(self, _blurred_down_on_host(self, planes).mT)
+        band = xp.constant(_band(self, self.size - 1), planes, planes.dtype)
+        return _blurred_down(xp, xp.moveaxis(_blurred_down(xp, planes, band), 1, 2), band)
 
     def _from_deviations(self, xp: Backend, planes: Array) -> LocalMoments:
         """By the law of total variance: within the window's columns, and then between them."""
@@ -54,15 +70,10 @@ class GaussianWindow(NamedTuple):
         return LocalMoments(xp.square(mean), within + between)
 
 
-def _band(window: GaussianWindow) -> list[list[float]]:
+def _band(window: GaussianWindow, rows: int) -> list[list[float]]:
     """A matrix whose rows hold the window's weights, each one place further to the right."""
-    weights, rows = window.weights(), window.size - 1
+    weights = window.weights()
     return [[0.0] * row + weights + [0.0] * (rows - 1 - row) for row in range(rows)]
-
-
-def _blurred(xp: Backend, planes: Array, band: Array) -> Array:
-    """The weighted mean under each window."""
-    return _blurred_down(xp, xp.moveaxis(_blurred_down(xp, planes, band), 1, 2), band)
 
 
 def _blurred_down(xp: Backend, planes: Array, band: Array) -> Array:
@@ -81,3 +92,24 @@ def _blurred_down(xp: Backend, planes: Array, band: Array) -> Array:
     if rest := height % step:
         parts.append(band[:rest, : rest + step] @ planes[:, height - rest - step :, :])
     return xp.concat(parts, 1)
+
+
+@functools.lru_cache(maxsize=64)
+def _band_on_host(window: GaussianWindow, rows: int) -> ndarray:
+    return np.array(_band(window, rows))
+
+
+def _blurred_down_on_host(window: GaussianWindow, planes: ndarray) -> ndarray:
+    """As `_blurred_down`. NumPy can view tiles of any overlap, and write each product in place."""
+    count, height, width = planes.shape
+    places = height - window.size + 1
+    step = places if places <= _MOST_ROWS_IN_ONE_TILE else _TILE_ROWS
+    band, (tiles, rest) = _band_on_host(window, step), divmod(places, step)
+    by_plane, by_row, by_column = planes.strides
+    strides = by_plane, step * by_row, by_row, by_column
+    overlapping = as_strided(planes, (count, tiles, band.shape[1], width), strides)
+    blurred, end = np.empty((count, places, width)), tiles * step
+    np.matmul(band, overlapping, out=blurred[:, :end].reshape(count, tiles, step, width))
+    if rest:
+        np.matmul(band[:rest, : height - end], planes[:, end:], out=blurred[:, end:])
+    return blurred

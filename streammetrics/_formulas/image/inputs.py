@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from streammetrics._backends import Array, Backend, Shape
 from streammetrics._backends.base import Bounds
 from streammetrics._inputs.errors import InputError
+from streammetrics._inputs.layout import Layout
 from streammetrics._inputs.rules import ROUNDING, Rule
 from streammetrics._inputs.spec import BatchSpec, spare_axis
 
@@ -60,8 +61,10 @@ def _read(shape: Shape, is_channels_first: bool, known_channels: int) -> ImageSh
     return ImageShape(middle, last)
 
 
-def is_one_image(settings: Mapping[str, Any], spec: BatchSpec) -> bool:
-    return image_shape(settings, spec).is_one_image
+def image_layout(layout: Layout, settings: Mapping[str, Any], spec: BatchSpec) -> Layout:
+    """The layout gives a single image the batch axis that it lacks."""
+    is_one_image = not spec.is_empty and image_shape(settings, spec).is_one_image
+    return layout._replace(is_one_item=is_one_image)
 
 
 def _true_pixels(xp: Backend, y: Array, p: Array) -> Array:

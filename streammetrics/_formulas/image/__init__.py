@@ -1,0 +1,1 @@
+"""What the image metrics and the SSIM loss share: their input rules and their formulas."""
