@@ -8,7 +8,7 @@ import numpy as np
 from numpy import ndarray
 from numpy.lib.stride_tricks import as_strided
 
-from streammetrics._backends import NUMPY, Array, Backend
+from streammetrics._backends import Array, Backend
 
 # On a CPU, tiles of 8 rows are fastest, but a short side is not worth cutting into tiles.
 _TILE_ROWS, _MOST_ROWS_IN_ONE_TILE = 8, 32
@@ -48,7 +48,7 @@ class GaussianWindow(NamedTuple):
 
     def _blurred(self, xp: Backend, planes: Array) -> Array:
         """The weighted mean under each window."""
-        if xp is NUMPY:
+        if isinstance(planes, ndarray):
             return _blurred_down_on_host(self, _blurred_down_on_host(self, planes).mT)
         band = xp.constant(_band(self, self.size - 1), planes, planes.dtype)
         return _blurred_down(xp, xp.moveaxis(_blurred_down(xp, planes, band), 1, 2), band)
