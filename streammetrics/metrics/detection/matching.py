@@ -4,7 +4,7 @@ COCO repeats its matching for each range of area and each IoU threshold. Here ea
 one bit of an integer, so that a single pass over the boxes serves them all.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,12 +12,11 @@ from numpy import ndarray
 
 from streammetrics.metrics.detection.areas import AREA_RANGES, IS_IN_RANGE, NO_RANGE, bands_of
 from streammetrics.metrics.detection.batches import Batch
+from streammetrics.metrics.detection.nearby import nearby_pairs
 from streammetrics.metrics.detection.ordering import best_first
 
 _WORD_BITS = 64
 _EVERY_BIT = (1 << _WORD_BITS) - 1
-_MOST_PAIRS = 1 << 15
-"""How many pairs of boxes are compared at a time, which bounds the memory for crowded images."""
 
 
 class Settings:
@@ -100,9 +99,10 @@ def match(batch: Batch, settings: Settings, limit: int) -> Outcomes:
     truth_bands[batch.is_crowd] = NO_RANGE
     matcher = _Matcher(settings, truth_bands, batch.is_crowd, len(order))
     truth_groups = truths.images * classes + truths.labels
-    starts, stops = groups.searchsorted(truth_groups), groups.searchsorted(truth_groups, "right")
-    for ranked, truth in _blocks_of_pairs(np.arange(len(starts)), starts, stops):
-        matcher.take(_candidates(batch, order, ranked, truth, settings.thresholds[0]))
+    corners, lowest_iou = detections.corners, settings.thresholds[0]
+    centres = (corners[0] + corners[2]).take(order) / 2
+    for ranked, truth in nearby_pairs(groups, centres, truth_groups, truths.corners, lowest_iou):
+        matcher.take(_candidates(batch, order, ranked, truth, lowest_iou))
 
     matched = np.flatnonzero(matcher.taken.any(axis=1))
     taken, hits = matcher.taken.take(matched, axis=0), matcher.hits.take(matched, axis=0)
@@ -124,28 +124,6 @@ def match(batch: Batch, settings: Settings, limit: int) -> Outcomes:
     )
 
 
-def _blocks_of_pairs(
-    truths: ndarray, starts: ndarray, stops: ndarray
-) -> Iterator[tuple[ndarray, ndarray]]:
-    """Pair each truth with the detections from its start to its stop, earlier detections first.
-
-    All pairs of one detection are in the same block.
-    """
-    counts = stops - starts
-    ends = counts.cumsum()
-    total = int(ends[-1]) if len(ends) else 0
-    if total > _MOST_PAIRS:
-        first, last = starts[counts > 0].min(), stops[counts > 0].max()
-        if last - first > 1:
-            middle = (first + last) // 2
-            for low, high in (starts, stops.clip(max=middle)), (starts.clip(min=middle), stops):
-                is_left = low < high
-                yield from _blocks_of_pairs(truths[is_left], low[is_left], high[is_left])
-            return
-    if total:
-        yield np.arange(total) + (stops - ends).repeat(counts), truths.repeat(counts)
-
-
 def _candidates(
     batch: Batch, order: ndarray, ranked: ndarray, truths: ndarray, lowest_iou: float
 ) -> _Pairs:
@@ -156,23 +134,23 @@ def _candidates(
     """
     found, true = batch.detections, batch.truths
     rows = order.take(ranked)
-    # Most pairs lie side by side, which is cheaper to see than their IoU.
+    # In most pairs one box lies above the other, which is cheaper to see than their IoU.
     near = (
-        (found.corners[0].take(rows) < true.corners[2].take(truths))
-        & (found.corners[2].take(rows) > true.corners[0].take(truths))
+        (found.corners[1].take(rows) < true.corners[3].take(truths))
+        & (found.corners[3].take(rows) > true.corners[1].take(truths))
     ).nonzero()[0]
     rows, truths = rows.take(near), truths.take(near)
 
     first, second = found.corners.take(rows, axis=1), true.corners.take(truths, axis=1)
     sides = np.minimum(first[2:], second[2:]) - np.maximum(first[:2], second[:2])
-    shared, areas = sides[0] * np.maximum(sides[1], 0), found.areas[rows]
+    shared, areas = np.maximum(sides[0], 0) * sides[1], found.areas[rows]
     # A crowd holds many objects, so only the share of the detection that lies inside it matters.
     unions = np.where(batch.is_crowd[truths], areas, areas + true.areas[truths] - shared)
     ious = shared / np.maximum(unions, 1e-300)
 
     kept = (ious >= lowest_iou).nonzero()[0][::-1]
     ranked, ious = ranked[near[kept]], ious[kept]
-    turns = np.lexsort((-ious, ranked))
+    turns = best_first(ranked, ious)
     return _Pairs(ranked[turns], truths[kept[turns]], ious[turns])
 
 

@@ -9,7 +9,7 @@ import pytest
 from coco_scenes import assert_same, image, in_batches, pycocotools, scenes
 
 import streammetrics as sm
-from streammetrics.metrics.detection import matching
+from streammetrics.metrics.detection import nearby
 from streammetrics.metrics.detection.ordering import best_first
 
 A = [0, 0, 10, 10]
@@ -151,9 +151,23 @@ def test_the_ranking_tells_any_two_scores_apart(groups, rng):
 
 @pytest.mark.parametrize("most_pairs", [1, 7, 50])
 def test_matching_in_blocks_changes_nothing(most_pairs, monkeypatch):
-    monkeypatch.setattr(matching, "_MOST_PAIRS", most_pairs)
+    monkeypatch.setattr(nearby, "_MOST_PAIRS", most_pairs)
     truths, predictions = scenes(4, images=4, classes=2, most_truths=12, most_detections=30)
     assert_same(in_batches(truths, predictions, 4).result(), pycocotools(truths, predictions)[0])
+
+
+@pytest.mark.parametrize("is_crowd", [0, 1])
+@pytest.mark.parametrize(("threshold", "width"), [(0.5, 20), (0.25, 40), (0.1, 100)])
+def test_a_detection_matches_though_its_centre_is_not_inside_the_truth(threshold, width, is_crowd):
+    """Each detection holds its truth at one end, which gives an IoU of exactly the threshold."""
+    truths = [image([A, [500, 0, 10, 10]], iscrowd=[is_crowd, 0])] * 2
+    truths += [image([A])]
+    wide = [[0, 0, width, 10], [510 - width, 0, width, 10]]
+    predictions = [image(wide, scores=[0.9, 0.8])] * 2 + [image(wide[:1], scores=[0.7])]
+    expected = pycocotools(truths, predictions, [threshold])[0]["MaP"]
+    assert expected == pytest.approx(1)
+    metric = in_batches(truths, predictions, 3, iou_thresholds=[threshold])
+    assert metric.result()["MaP"] == pytest.approx(expected)
 
 
 def peak_mebibytes(action):
@@ -175,7 +189,16 @@ def test_a_very_crowded_image_takes_little_memory():
     boxes, labels = grid_of_boxes(4000), np.zeros(4000, int)
     metric = sm.BoxCOCOMetrics("xywh", max_detections=[4000])
     batch = [image(boxes, labels)], [image(boxes, labels, scores=np.arange(4000.0))]
-    assert peak_mebibytes(lambda: metric.update_state(*batch)) < 10
+    assert peak_mebibytes(lambda: metric(*batch)) < 10
+    assert metric.result()["MaP"] == 1
+
+
+def test_boxes_that_all_overlap_take_little_memory():
+    """No pair can be ruled out by its place, and each detection has every truth to choose from."""
+    boxes, labels = np.tile(A, (600, 1)), np.zeros(600, int)
+    metric = sm.BoxCOCOMetrics("xywh", max_detections=[600])
+    batch = [image(boxes, labels)], [image(boxes, labels, scores=np.arange(600.0))]
+    assert peak_mebibytes(lambda: metric(*batch)) < 30
     assert metric.result()["MaP"] == 1
 
 
