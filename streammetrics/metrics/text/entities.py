@@ -74,8 +74,10 @@ class EntityF1Score(TextMetric):
         """
         tagged = self._reader.read(y_true, y_pred, sample_weight)
         self.samples.add(np.count_nonzero(tagged.lengths))
-        self.types.append(np.array(tagged.type_names, str))
-        self.counts.append(_outcomes(tagged, self.strict))
+        counts = _outcomes(tagged, self.strict)
+        has_occurred = counts.any(axis=1)
+        self.types.append(tagged.type_names.compress(has_occurred))
+        self.counts.append(counts.compress(has_occurred, axis=0))
         if len(self.types) > _MOST_ROWS:
             types, counts = self._totals()
             self.types.reset()
@@ -104,7 +106,7 @@ class EntityF1Score(TextMetric):
             >>> f1.per_class()
             {'LOC': 0.0, 'PER': 1.0}
         """
-        scores = dict.fromkeys(self._reader.type_names, np.nan)
+        scores = dict.fromkeys(self._reader.type_names.tolist(), np.nan)
         for name, counts in zip(*self._totals(), strict=True):
             if counts.any():
                 scores[str(name)] = float(agreement.ratio(*agreement.f_beta(*counts)))
@@ -117,25 +119,27 @@ class EntityF1Score(TextMetric):
 def _outcomes(tagged: Tagged, strict: bool) -> ndarray:
     """A row of true positives, false positives and false negatives for each type."""
     codes, size = tagged.codes.ravel(), tagged.codes.shape[1]
-    types = codes >> TYPE_SHIFT
-    # A span is a run of tags that continue each other. Those of type 0 are no entities.
-    is_start = np.ones(len(codes) + 1, bool)
-    is_start[1:-1] = (types[1:] ^ types[:-1]) | codes[1:] & OPENS | codes[:-1] & CLOSES
+    # A span is a run of tags that continue each other. Those of type 0 are no entities. The masked
+    # codes differ if the types do, if the later tag opens a span, or if the earlier one closes it.
+    is_start = np.empty(len(codes) + 1, bool)
+    is_start[0] = is_start[-1] = True
+    np.not_equal(codes[1:] & ~CLOSES, codes[:-1] & ~OPENS, out=is_start[1:-1])
     sentence_ends = tagged.lengths.cumsum()
     is_start[sentence_ends] = is_start[size + sentence_ends] = True
     bounds = is_start.nonzero()[0]
     starts = bounds[:-1]
-    types = types[starts] * (codes[starts] & OPENS) if strict else types[starts]
+    firsts = codes[starts]
+    types = (firsts >> TYPE_SHIFT) * (firsts & OPENS) if strict else firsts >> TYPE_SHIFT
 
     # A span is correct if the other row has one of the same length and type at the same start.
     # Subtracting `size` leads from either row to the other, since a negative index wraps around.
     width = len(tagged.type_names) + 1
-    spans = np.zeros_like(codes)
+    spans = np.zeros(len(codes), np.int64)
     spans[starts] = own = (bounds[1:] - starts) * width + types
     is_correct = spans[starts - size] == own
 
-    is_true, positions = starts < size, starts % max(size, 1)
-    weights = tagged.weights.repeat(tagged.lengths)[positions]
+    is_true = starts < size
+    weights = tagged.weights.repeat(tagged.lengths).take(starts, mode="wrap")
     # The columns are the false and the correct predicted spans, and then the same for true spans.
     table = np.bincount(4 * types + 2 * is_true + is_correct, weights, 4 * width).reshape(-1, 4)
     return table[1:].take([1, 0, 2], 1).astype(float, copy=False)

@@ -4,7 +4,10 @@ Each tag becomes one integer code. Its two lowest bits are `OPENS` and `CLOSES`,
 number its type of entity from 1. The code of "O" is 0.
 """
 
+import functools
+import operator
 import re
+import struct
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -23,7 +26,6 @@ from streammetrics.metrics.text.inputs import (
     read_weights,
     unpacked,
 )
-from streammetrics.metrics.text.tokens import lengths_of
 
 OPENS, CLOSES, TYPE_SHIFT = 1, 2, 2
 _PREFIXES = {"B": OPENS, "I": 0, "E": CLOSES, "S": OPENS | CLOSES}
@@ -43,8 +45,8 @@ class Tagged(NamedTuple):
     """A row of true tags and a row of predicted ones, each with all sentences end to end."""
     lengths: ndarray
     weights: ndarray
-    type_names: list[str]
-    """In the order of their numbers."""
+    type_names: ndarray
+    """In the order of their numbers. Some may not occur in this batch."""
 
 
 class _Codes(dict[Any, int]):
@@ -84,7 +86,9 @@ class TagReader:
             if codes[name] == _BAD:
                 raise self._bad_tag(name, "class_names")
         self.known = dict(codes)
-        self.type_names = list(codes.type_numbers)
+        self.type_names = np.array(list(codes.type_numbers), str)
+        self._met = self.known, self.type_names
+        """The good labels and the types of all batches so far, which need not be parsed again."""
 
     def read(self, y_true: Any, y_pred: Any, sample_weight: Any) -> Tagged:
         """The positions that count."""
@@ -131,24 +135,34 @@ class TagReader:
     def _read_lists(self, y_true: Any, y_pred: Any, weights: Any) -> tuple[Tagged, Any]:
         """All positions of the sentences whose weight is not 0, and the label behind each code."""
         true, predicted, weights = read_rows(unpacked(y_true), unpacked(y_pred), weights, _ROWS_FIX)
-        if list(map(len, true)) != list(map(len, predicted)):
-            pairs = zip(map(len, true), map(len, predicted), strict=True)
+        lengths = list(map(len, true))
+        if lengths != list(map(len, predicted)):
+            pairs = zip(lengths, map(len, predicted), strict=True)
             one, other = next(pair for pair in pairs if pair[0] != pair[1])
             raise InputError(
                 "y_true and y_pred must have as many positions in each sentence; "
                 f"received {one} and {other}",
                 "Pad both alike, and put the scores of the classes on the last axis.",
             )
-        labels = list(chain.from_iterable(true + predicted))
-        known = self.known | {MASKED: _MASKED}
-        lookup = _Codes(known, {} if self.class_names else self.prefixes, self.type_names)
+        labels: list[Any] = functools.reduce(operator.iadd, true + predicted, [])
         try:
-            codes = np.fromiter(map(lookup.__getitem__, labels), np.int64, len(labels))
+            codes, type_names = self._codes_of(labels)
         except TypeError:
             problem = "each position must hold one tag or id; received a list"
             raise InputError(problem, "Pass the argmax of one-hot labels.") from None
-        type_names = list(lookup.type_numbers)
-        return Tagged(codes.reshape(2, -1), lengths_of(true), weights, type_names), labels
+        return Tagged(codes.reshape(2, -1), np.array(lengths, int), weights, type_names), labels
+
+    def _codes_of(self, labels: list[Any]) -> tuple[ndarray, ndarray]:
+        """The code of each label, and the names of the types that the codes number."""
+        met, type_names = self._met
+        try:
+            return _looked_up(met, labels), type_names
+        except KeyError:
+            prefixes = {} if self.class_names else self.prefixes
+            lookup = _Codes(met | {MASKED: _MASKED}, prefixes, type_names.tolist())
+        codes, type_names = _looked_up(lookup, labels), np.array(list(lookup.type_numbers), str)
+        self._met = {label: code for label, code in lookup.items() if code != _BAD}, type_names
+        return codes, type_names
 
     def _without_scores(self, y_pred: Any, is_one_sentence: bool) -> Any:
         """The predictions, with the best class in place of each row of scores."""
@@ -199,6 +213,14 @@ class TagReader:
             f"received {name!r:.60}",
             "If it marks padding, pass it as ignore_class. Tags that mark no spans need F1Score.",
         )
+
+
+def _looked_up(codes: dict[Any, int], labels: list[Any]) -> ndarray:
+    """On a plain dict, `itemgetter` and `struct` take half the time of `np.fromiter` and `map`."""
+    if len(labels) < 2:  # `itemgetter` gives a tuple only for two keys or more.
+        return np.array([codes[label] for label in labels], np.int64)
+    packed = struct.Struct(f"{len(labels)}q").pack(*operator.itemgetter(*labels)(codes))
+    return np.frombuffer(bytearray(packed), np.int64)
 
 
 def _is_column_of_objects(values: Any) -> bool:

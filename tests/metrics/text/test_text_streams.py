@@ -201,6 +201,19 @@ def test_the_state_of_entities_does_not_grow_with_the_stream():
     assert metric.result() == case.whole
 
 
+def test_types_from_before_a_reset_and_from_refused_batches_leave_no_trace():
+    used, new = sm.EntityF1Score(average="macro"), sm.EntityF1Score(average="macro")
+    used.update_state([["B-LOC", "B-PER"]], [["B-ORG", "O"]])
+    used.reset_state()
+    for _ in range(2):
+        with pytest.raises(ValueError, match="'DATE'"):
+            used.update_state([["B-MISC", "DATE"]], [["O", "O"]])
+    for metric in used, new:
+        assert metric([["B-PER", "B-PER"]], [["B-PER", "O"]]) == pytest.approx(2 / 3)
+        assert list(metric.per_class()) == ["PER"]
+    assert used.types.value.tolist() == ["PER"]
+
+
 @pytest.mark.parametrize(
     ("name", "case", "direction"),
     [
