@@ -1,10 +1,8 @@
 """Keras' `stateless_*` methods: the same updates, on values that the caller keeps."""
 
-from __future__ import annotations
-
 from collections import Counter
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
 
@@ -12,6 +10,7 @@ from streammetrics._backends import Array, active_compiler, backend_of, make_tra
 from streammetrics._engine.completeness import require_whole
 from streammetrics._engine.host_calls import compiled_call
 from streammetrics._engine.stream import defer, nested_streams
+from streammetrics._engine.update import Owner as EngineOwner
 from streammetrics._inputs.convert import as_numpy, for_metrics, leaves
 from streammetrics._inputs.errors import InputError
 from streammetrics._state.array_list import ArrayList
@@ -19,13 +18,25 @@ from streammetrics._state.transaction import atomically
 from streammetrics._state.variable import Variable
 from streammetrics._stateless.packing import Packed, Slots
 
-if TYPE_CHECKING:
-    from streammetrics._base.stateful import Stateful
-
 T = TypeVar("T")
 
 
-def variables_of(owner: Stateful) -> list[Packed | Variable]:
+class Owner(EngineOwner, Protocol):
+    """The metric or collection whose method was called."""
+
+    _is_group: bool
+
+    @property
+    def variables(self) -> Sequence[Packed | Variable]: ...
+    def update_state(self, *args: Any, **kwargs: Any) -> None: ...
+    def result(self) -> Any: ...
+    def clone(self) -> Self: ...
+    def merge_state(self, others: Sequence[Self]) -> None: ...
+    def _nested(self) -> Mapping[str, "Owner"]: ...
+    def _inputs(self, *args: Any, **kwargs: Any) -> Sequence[object] | None: ...
+
+
+def variables_of(owner: Owner) -> list[Packed | Variable]:
     """The packed state of its built-in metrics, then its own variables, then its children's."""
     if any(isinstance(x, ArrayList) or list(x.parts()) for x in owner._declared):
         problem = "its state grows with its data, so it has no variables and no stateless form"
@@ -42,12 +53,12 @@ def variables_of(owner: Stateful) -> list[Packed | Variable]:
     return found
 
 
-def initial(owner: Stateful) -> list[Array]:
+def initial(owner: Owner) -> list[Array]:
     variables = owner.clone().variables
     return [x.unchecked_value() if isinstance(x, Packed) else x.value for x in variables]
 
 
-def assign(owner: Stateful, values: Sequence[Array]) -> None:
+def assign(owner: Owner, values: Sequence[Array]) -> None:
     variables = variables_of(owner)
     _require_count(owner, values, variables)
     values = [x.value if isinstance(x, Packed | Variable) else x for x in values]
@@ -59,7 +70,7 @@ def assign(owner: Stateful, values: Sequence[Array]) -> None:
     atomically(assign_all)
 
 
-def merged(owner: Stateful, values: Sequence[Array]) -> list[Array]:
+def merged(owner: Owner, values: Sequence[Array]) -> list[Array]:
     """One set of values for several, which lie along the leading axes of each array."""
     if active_compiler() is not None:
         problem = "stateless_merge() runs on the host, which a compiled step cannot"
@@ -87,7 +98,7 @@ def merged(owner: Stateful, values: Sequence[Array]) -> list[Array]:
     return [variable.value for variable in variables_of(total)]
 
 
-def result(owner: Stateful, values: Sequence[Array]) -> Any:
+def result(owner: Owner, values: Sequence[Array]) -> Any:
     if (compiler := active_compiler()) is not None:
         problem = "stateless_result() gives a number on the host, which a compiled step cannot"
         fix = "Return the values from the step, and read them outside it or in jax.pure_callback."
@@ -98,7 +109,7 @@ def result(owner: Stateful, values: Sequence[Array]) -> Any:
 
 
 def updated(
-    owner: Stateful, values: Sequence[Array], args: Sequence[Any], kwargs: dict[str, Any]
+    owner: Owner, values: Sequence[Array], args: Sequence[Any], kwargs: dict[str, Any]
 ) -> Any:
     compiler = active_compiler()
     if compiler is not None and not compiler.is_functional:
@@ -123,13 +134,13 @@ def _stays_in_jax(argument: object) -> bool:
     return any(xp and xp.is_functional and xp.is_on_device(x) for xp, x in found)
 
 
-def _require_count(owner: Stateful, values: Sequence[Array], variables: Sequence[object]) -> None:
+def _require_count(owner: Owner, values: Sequence[Array], variables: Sequence[object]) -> None:
     if len(values) != len(variables):
         problem = f"metric_variables must have {len(variables)} items; received {len(values)}"
         raise owner._blame(InputError(problem, "Start from stateless_reset_state()."))
 
 
-def _supposing(owner: Stateful, values: Sequence[Array], action: Callable[[], T]) -> T:
+def _supposing(owner: Owner, values: Sequence[Array], action: Callable[[], T]) -> T:
     """What `action` gives while `owner` holds these values. Its own state is then put back."""
 
     def run() -> T:
@@ -144,7 +155,7 @@ def _supposing(owner: Stateful, values: Sequence[Array], action: Callable[[], T]
 
 
 def _traced(
-    owner: Stateful, values: Sequence[Array], args: Sequence[Any], kwargs: dict[str, Any]
+    owner: Owner, values: Sequence[Array], args: Sequence[Any], kwargs: dict[str, Any]
 ) -> Any:
     """The update in JAX's own operations, for a compiled step or for arrays on an accelerator."""
     from streammetrics._backends.jax import JAX
