@@ -1,4 +1,4 @@
-"""Whether the state of one object means the same in another, judging by their configurations."""
+"""Whether the state of one object means the same in another, as their configurations tell."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -41,7 +41,7 @@ def require_same_identity(mine: Mapping[str, object], theirs: Mapping[str, objec
 
 
 def require_same_class_order(mine: Sequence[str] | None, theirs: Sequence[str] | None) -> None:
-    """Classes may be renamed. A name at another id, though, means that text was read otherwise."""
+    """Allow classes to be renamed, but raise if one name has different ids in the two lists."""
     ids = {name: position for position, name in enumerate(mine or ())}
     if any(ids.get(name, position) != position for position, name in enumerate(theirs or ())):
         problem = f"the state has its classes in another order: {theirs!r:.200}, not {mine!r:.200}"

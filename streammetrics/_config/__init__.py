@@ -1,1 +1,1 @@
-"""Arguments: their fields, their checks, and their form as plain data."""
+"""Arguments: their fields, their checks, and their conversion to plain data."""

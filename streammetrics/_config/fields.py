@@ -101,7 +101,7 @@ class Configured:
 
     @property
     def _advice(self) -> Advice:
-        """Fixes that are better than the general ones."""
+        """This class's own fixes for errors, which replace those in `GENERAL_ADVICE`."""
         return NO_ADVICE
 
     def _blame(self, error: InputError) -> InputError:

@@ -114,7 +114,7 @@ def list_of(check: Check, may_be_empty: bool = False) -> Check:
 
 
 def one_or_list(check: Check, many: Check | None = None) -> Check:
-    """`many` converts a list, if not each item on its own."""
+    """Accept one value or a list. `many` checks a list; by default, `check` does item by item."""
     return Check(
         f"{check.expected}, or a non-empty list of them",
         lambda value: ((many or list_of(check)) if _is_many(value) else check).convert(value),
@@ -139,7 +139,7 @@ def _zero_division(value: Any) -> float:
 
 
 def _by_class_id(value: Any, check: Check) -> dict[int, Any]:
-    """From a dict, or from a pandas Series, whose index names the classes in any order."""
+    """Check the entries of a dict or a pandas Series, and key them by class id."""
     # JSON turns the keys into text, and `value_counts()` of binary labels may give bools.
     ids = [int(key) if isinstance(key, str | bool | np.bool_) else key for key, _ in value.items()]
     entries = [check.convert(x) for _, x in value.items()]
@@ -248,7 +248,7 @@ _OF_FUNCTIONS = CHECKS | {"alpha": CLASS_BALANCE, "axis": optional(one_or_list(I
 
 
 def checked(options: Mapping[str, Any]) -> dict[str, Any]:
-    """The arguments of a function."""
+    """Check and convert the options of a loss or metric function."""
     return {
         key: _OF_FUNCTIONS[key].apply(key, value) for key, value in options.items() if key in CHECKS
     }

@@ -120,7 +120,7 @@ def matthews_correlation(tp: ndarray, fp: ndarray, fn: ndarray) -> float:
 
 
 def cohen_kappa(matrix: ndarray, weights: str | None) -> float:
-    """NaN if labels and predictions are all one class, since chance then explains everything."""
+    """Cohen's kappa of a confusion matrix. It is NaN if labels and predictions are one class."""
     if not (total := matrix.sum()):
         return 0.0
     gap = abs(np.arange(1.0 - len(matrix), len(matrix)))

@@ -11,7 +11,7 @@ def binary_brier(xp: Backend, y: Array, p: Array, from_logits: bool = False) -> 
 
 
 def _scale(p: Array) -> float:
-    """Two columns give the score of one."""
+    """Halve the score of two classes, so that it equals the binary score of one column."""
     return 0.5 if p.shape[-1] == 2 else 1.0
 
 

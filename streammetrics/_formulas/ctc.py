@@ -9,7 +9,7 @@ _IMPOSSIBLE = -1e30
 
 
 def ctc(xp: Backend, labels: Array, logits: Array) -> Array:
-    """From padded labels (batch, length) and logits (batch, time, classes).
+    """Each sequence's loss, from padded labels (batch, length) and logits (batch, time, classes).
 
     A label that its frames cannot spell has an infinite loss.
     """

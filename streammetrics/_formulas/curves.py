@@ -64,18 +64,18 @@ class Bins(NamedTuple):
 
     @classmethod
     def of_table(cls, histogram: Histogram) -> Self:
-        """From one of `Sketch.tables()`."""
+        """Make a bin of each point in one of the histograms of `Sketch.tables()`."""
         weights = histogram.weights
         return cls(weights[0], weights[1], histogram.low, histogram.high, histogram.scores)
 
     @classmethod
     def of_grid(cls, weights: ndarray, edges: ndarray) -> Self:
-        """From weights of shape (bins, 2). The outer edges lie beyond every score."""
+        """Make bins from weights of shape (bins, 2). The outer edges lie beyond every score."""
         return cls(weights[:, 0], weights[:, 1], edges[:-1], edges[1:], None)
 
     @property
     def thresholds(self) -> ndarray:
-        """One more than there are bins: below all, between neighbours, and above all."""
+        """A threshold below all bins, one between each two neighbours, and one above all."""
         if self.scores is None:
             return np.concatenate([self.low[:1], self.high])
         tops = np.maximum(self.high, self.scores)
@@ -84,7 +84,7 @@ class Bins(NamedTuple):
         return np.concatenate([[-np.inf], tops])
 
     def counts(self) -> Counts:
-        """At each of `thresholds`."""
+        """The true and false positives and negatives at each of `thresholds`."""
         negatives, positives = self.negatives, self.positives
         return Counts(_above(positives), _above(negatives), _below(positives), _below(negatives))
 
@@ -118,7 +118,7 @@ def _heights(y: ndarray, method: str) -> ndarray:
 
 
 def roc_area(bins: Bins, method: str) -> float:
-    """NaN unless there are both negatives and positives."""
+    """The area under the ROC curve. It is NaN unless there are both negatives and positives."""
     tn, positives = _below(bins.negatives), float(bins.positives.sum())
     if not (tn[-1] and positives):
         return np.nan
@@ -154,7 +154,7 @@ def roc_error_bound(bins: Bins, method: str) -> float:
 
 
 def pr_area(bins: Bins, method: str) -> float:
-    """NaN without positives."""
+    """The area under the precision-recall curve. It is NaN without positives."""
     tp, predicted = _above(bins.positives), _above(bins.positives + bins.negatives)
     if not tp[0]:
         return np.nan
@@ -199,7 +199,7 @@ def average_precision(bins: Bins) -> float:
 
 
 def areas(curves: Sequence[Bins], area: Callable[[Bins], float]) -> ndarray:
-    """One per label; NaN where it is undefined."""
+    """The area under each label's curve, or NaN where it is undefined."""
     return np.array([area(bins) for bins in curves], np.float64)
 
 
@@ -209,7 +209,10 @@ def mean_area(
     undefined: float,
     label_weights: Sequence[float] | None = None,
 ) -> float:
-    """Labels whose area is NaN stay out. If all do it is `undefined`, or 0 without any rows."""
+    """The weighted mean of the labels' areas that are not NaN.
+
+    If all are NaN, it is `undefined`, or 0 if there have been no rows.
+    """
     weights = label_weights or [1.0] * len(curves)
     found = [(area(bins), weight) for bins, weight in zip(curves, weights, strict=False)]
     defined = [(value, weight) for value, weight in found if not math.isnan(value)]

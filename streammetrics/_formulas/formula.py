@@ -35,7 +35,7 @@ _LAYOUTS = {
 
 @attrs.frozen(eq=False)
 class Formula:
-    """See `formula`."""
+    """A function of each sample, as the decorator `formula` declares and describes it."""
 
     compute: Function
     samples: str
@@ -82,7 +82,7 @@ class Formula:
 
 
 def require_entry_per_column(option: str, settings: Settings, shape: Shape, axis: int) -> None:
-    """For an option that is a list, beside predictions of that shape."""
+    """Raise unless a list option has one entry for each column of predictions of this shape."""
     if (entries := len(settings[option])) != length_of(shape, axis):
         raise InputError(
             f"{option} must have one entry for each column of y_pred, along axis {axis}; "
@@ -113,7 +113,7 @@ class BoundFormula(NamedTuple):
     class_weight: tuple[float, ...]
 
     def values(self, xp: Backend, y: Array, p: Array) -> Array:
-        """One for each sample."""
+        """Cast the arguments as the formula asks, and compute its value for each sample."""
         formula, has_ids = self.formula, self.formula.samples == "class ids"
         if has_ids:
             y = xp.ids(y, xp.length(p, -1))

@@ -28,7 +28,7 @@ class Moments(NamedTuple):
 
     @classmethod
     def of(cls, samples: Samples, x: Array, y: Array) -> "Moments":
-        """`y` may be `x`."""
+        """Measure two series. Passing the same array twice saves half of the work."""
         xp, total = samples.xp, samples.total
         x_centre = xp.pivot(x, samples.weights)
         dx = xp.deviations(x, x_centre)
@@ -41,21 +41,21 @@ class Moments(NamedTuple):
         return cls(samples.weight(), x_centre, y_centre, *sums)
 
     def shift(self, dx: Array, dy: Array) -> "Moments":
-        """What each sum gains if the centre falls by that much."""
+        """What each sum gains if the two centres fall by `dx` and `dy`."""
         x_gain, y_gain = self.weight * dx, self.weight * dy
         xx, yy = dx * (2 * self.x + x_gain), dy * (2 * self.y + y_gain)
         return Moments(0, 0, 0, x_gain, y_gain, xx, yy, dx * self.y + dy * (self.x + x_gain))
 
     def centred(self) -> "Moments":
-        """About the mean. `xx` is then the weight times the variance."""
+        """The same moments about the mean, where `xx` is the weight times the variance."""
         dx, dy = (NUMPY.ratio(x, self.weight) for x in (self.x, self.y))
         gains = self.shift(-dx, -dy)._replace(x_centre=dx, y_centre=dy)
         return Moments(*(old + gain for old, gain in zip(self, gains, strict=True)))
 
     def step(self, xp: Backend, other: "Moments", slack: tuple[Array, Array] = (0, 0)) -> "Moments":
-        """To take `other` in: the new centres, and what each other field gains.
+        """The change from adding `other`: the new centres, and an increment for each other field.
 
-        `slack` is what this one's centres have beyond their fields.
+        `slack` holds the low digits of this one's centres, which a compiled step keeps apart.
         """
         is_heavier = abs(other.weight) > abs(self.weight)
         weight = self.weight + other.weight
@@ -78,7 +78,7 @@ class Moments(NamedTuple):
 
     @staticmethod
     def stacked(parts: Sequence["Moments"]) -> ndarray:
-        """Of parts that were measured alike, an array of shape (8, parts, columns)."""
+        """Stack parts that have the same columns into an array of shape (8, parts, columns)."""
         found = np.empty((8, len(parts), np.size(parts[0].x)))
         for index, field in enumerate(zip(*parts, strict=True)):
             found[index] = np.array(field).reshape(len(parts), -1)
@@ -87,7 +87,7 @@ class Moments(NamedTuple):
     @staticmethod
     @np.errstate(all="ignore")
     def joined(parts: Sequence["Moments"]) -> "Moments":
-        """On the host. The centre is that of the heaviest part, unless it is far from the mean."""
+        """Add parts up in NumPy, about the heaviest one's centre unless it is far from the mean."""
         stacked = Moments.stacked(parts)
         centres = stacked[1:3, abs(stacked[0]).argmax(0), np.arange(stacked.shape[2])]
         stacked[3:] += Moments(*stacked).shift(*(stacked[1:3] - centres[:, None]))[3:]

@@ -10,14 +10,14 @@ from streammetrics._inputs.rules import Rule
 from streammetrics._inputs.samples import Samples
 
 MOST_CLASSES = (1 << 30) // 24
-"""As many as fit into the limit on state, at three counts each."""
+"""The number of classes whose three counts fill the 1 GiB that a state may take."""
 
 
 class Classes(NamedTuple):
     """How samples name one true and one predicted class."""
 
     size: int | None
-    """None if only the ids tell it."""
+    """The number of classes, or None if it follows from the largest id."""
     cutoffs: Cutoffs | None = None
     """Applies to one score per sample. Without it, a prediction is a class id or a row."""
     may_be_ids: bool = False
@@ -199,7 +199,10 @@ def row_outcomes(samples: Samples, selection: Selection) -> list[Array]:
 def mean_of_ratios(
     samples: Samples, numerators: Array, denominators: Array, zero_division: float | None
 ) -> tuple[Any, ...]:
-    """Their weighted total and its weight. Without `zero_division`, undefined ones stay out."""
+    """The weighted sum of the samples' ratios, and the sum of their weights.
+
+    A ratio whose denominator is 0 counts as `zero_division`, or is skipped if that is None.
+    """
     xp, weights, is_defined = samples.xp, samples.row_weights(), denominators != 0
     ratios = xp.where(is_defined, xp.ratio(numerators, denominators), zero_division or 0.0)
     if zero_division is None:

@@ -22,7 +22,7 @@ def smoothed_dice(xp: Backend, tp: Array, fp: Array, fn: Array, smooth: float) -
 
 
 def softmax(xp: Backend, logits: Array) -> Array:
-    """Over the last axis of an array with any number of axes."""
+    """The softmax over the last axis of an array with any number of axes."""
     shape = tuple(xp.length(logits, axis) for axis in range(logits.ndim))
     return xp.reshape(xp.exp(xp.log_softmax(xp.flat(logits, True))), shape)
 

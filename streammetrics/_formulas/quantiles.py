@@ -24,7 +24,7 @@ def quantile(histogram: Histogram, q: float | Sequence[float] | ndarray) -> floa
 
 
 def _weighted_quantiles(scores: ndarray, weights: ndarray, shares: ndarray) -> ndarray | None:
-    """For ascending scores. None unless the weights have a positive sum."""
+    """The quantiles of ascending scores, or None unless their weights have a positive sum."""
     magnitude = np.abs(weights).sum()
     is_sum_exact = magnitude < 2**53 and (weights == np.rint(weights)).all()
     # Scaling by a power of two is exact, and keeps the targets of tiny weights from underflowing.
@@ -32,7 +32,7 @@ def _weighted_quantiles(scores: ndarray, weights: ndarray, shares: ndarray) -> n
     if not (len(through) and through[-1] > 0):
         return None
     targets = shares * through[-1]
-    through = np.maximum.accumulate(through)  # Negative weights make it dip.
+    through = np.maximum.accumulate(through)  # Negative weights make the sum dip.
     # `first` and `last` differ where a target falls on the step from one score to the next.
     slack = 0 if is_sum_exact else targets * _ROUNDING
     first = through.searchsorted(targets - slack, "left")

@@ -121,7 +121,7 @@ class Lists:
         return Ties(ahead, size, 0.0, gain)
 
     def ties(self, is_weighted: bool = False) -> Ties:
-        """With `is_weighted`, the gains carry any weights of the items."""
+        """The run of equal scores at each place. With `is_weighted`, gains carry item weights."""
         if self.has_ids:
             run, places = self.best_run(), self.places()
             is_inside = (places >= run.ahead) & (places < run.ahead + run.size)
@@ -210,7 +210,7 @@ def recall(lists: Lists) -> Ratios:
 
 
 def precision(lists: Lists) -> Ratios:
-    """Out of `k`, or out of the items that were retrieved if those are fewer."""
+    """The relevant share of the first `k` items, or of all retrieved items if those are fewer."""
     xp, has_relevant = lists.xp, lists.has_relevant()
     retrieved = xp.wide(xp.row_count(lists.scores > -math.inf))
     hits = lists.totals(lists.expected_gains())

@@ -14,7 +14,7 @@ cosine = formula("vectors", types="float64")(_cosine)
 
 @formula("vectors", types="float64")
 def cosine_similarity(xp: Backend, y: Array, p: Array) -> Array:
-    """Negated, so that training lowers it."""
+    """Minus the cosine of the angle between two vectors, so that training lowers it."""
     return -_cosine(xp, y, p)
 
 

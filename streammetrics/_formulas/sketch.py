@@ -50,7 +50,7 @@ class Histogram(NamedTuple):
 
     @property
     def weights(self) -> ndarray:
-        """Of shape (2, points), by label value. Rows without a label count as label 0."""
+        """The weights of labels 0 and 1, of shape (2, points). Rows without a label count as 0."""
         return self.fields[_WEIGHTS]
 
     @property
@@ -63,7 +63,7 @@ class Histogram(NamedTuple):
         return self.fields[_SCORE if self.is_exact else _HIGH, :]
 
     def all_fields(self) -> ndarray:
-        """Of shape (FIELDS, points), whether exact or not."""
+        """The fields in shape (FIELDS, points), even if the histogram stores only the first 3."""
         return self.fields[[0, 1, 2, _SCORE, _SCORE]] if self.is_exact else self.fields
 
 

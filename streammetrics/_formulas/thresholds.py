@@ -32,7 +32,7 @@ class Cutoffs(NamedTuple):
 
     @property
     def values(self) -> ndarray:
-        """In the scale of the scores."""
+        """The thresholds in the scale of the scores, so as logits if the scores are logits."""
         values = np.array(self.thresholds, np.float64) / (self.steps or 1)
         if not (self.are_probabilities and self.from_logits):
             return values
@@ -41,7 +41,7 @@ class Cutoffs(NamedTuple):
             return np.asarray(np.log(values.clip(0, 1)) - np.log(1 - values.clip(0, 1)))
 
     def widened(self) -> "Cutoffs":
-        """For scores that are worked out in the widest type."""
+        """The same thresholds, to be compared with scores in float64."""
         return self._replace(score_type="float64")
 
     def above(self, xp: Backend, scores: Array, or_equal: bool = False) -> Array:
@@ -56,7 +56,7 @@ class Cutoffs(NamedTuple):
 
 @functools.lru_cache(maxsize=256)
 def _grid(cutoffs: Cutoffs) -> tuple[Grid, float]:
-    """And its first threshold."""
+    """The thresholds rounded to the scores' type, as a grid, and the first of them as a float."""
     values = widened(rounded(cutoffs.values, cutoffs.score_type))
     first = float(values[0]) if len(values) else math.inf
     # Half precision moves neighbouring thresholds together, so they are no longer even.

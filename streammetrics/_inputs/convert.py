@@ -29,7 +29,10 @@ class Masked(NamedTuple):
 
 
 class Padded(Masked):
-    """By a Keras mask: it covers the leading axes, and its positions leave a loss's divisor too."""
+    """Values with a Keras mask, which covers their leading axes.
+
+    Unlike a sample of weight 0, a padded position does not count towards a loss's mean.
+    """
 
 
 def unmasked(x: Array) -> Array:
@@ -37,7 +40,7 @@ def unmasked(x: Array) -> Array:
 
 
 def as_numpy(values: Any, argument: str) -> ndarray:
-    """Numbers in one of `PLAIN_TYPES`, or text. A masked array gives its data."""
+    """Convert to an array of text or of one of `PLAIN_TYPES`. Any mask is dropped."""
     if type(values) is ndarray and values.dtype in PLAIN_TYPES:
         return values
     try:
@@ -124,7 +127,7 @@ def mask_of(values: Any) -> tuple[Any, type[Masked]] | None:
 
 
 def leaves(values: Any) -> Iterator[Any]:
-    """What stands inside dicts, and inside lists and tuples of arrays."""
+    """Each array or other value inside nested dicts, and inside lists and tuples of arrays."""
     if isinstance(values, Mapping):
         values = list(values.values())
     elif not (isinstance(values, list | tuple) and values and _holds_arrays(values[0])):
@@ -139,9 +142,9 @@ def _holds_arrays(item: Any) -> bool:
 
 
 def placed(xp: Backend, values: Any, like: Array, argument: str, float_type: Any = None) -> Array:
-    """In the library and on the device of `like`. Text stays on the host.
+    """Convert values to the library `xp`, on the device of `like`. Text stays on the host.
 
-    Floats that come from another library are held to `float_type`, if there is one.
+    Python floats and float64 arrays of another library become `float_type`, if that is given.
     """
     if xp is NUMPY:
         return as_numpy(values, argument)
@@ -165,7 +168,7 @@ def placed(xp: Backend, values: Any, like: Array, argument: str, float_type: Any
 
 
 def converted(xp: Backend, values: Any, like: Array, argument: str, float_type: Any = None) -> Any:
-    """`placed`, together with any mask that the values carry."""
+    """Convert as `placed` does, but give a `Masked` if the values carry a mask."""
     if xp is NUMPY and type(values) is float:
         return np.array(values)
     array = placed(xp, values, like, argument, float_type)
@@ -218,8 +221,8 @@ def for_user_code(values: Any, argument: str) -> Any:
             return _list_for_user_code(items, argument)
     array = values if isinstance(values, ndarray) else as_numpy(values, argument)
     if array.dtype.kind in "iu":
-        fits = array.dtype != np.uint64 or array.max(initial=0) < 1 << 63
-        return array.astype(np.int64, copy=False) if fits else array
+        is_in_range = array.dtype != np.uint64 or array.max(initial=0) < 1 << 63
+        return array.astype(np.int64, copy=False) if is_in_range else array
     if array.dtype.kind not in "bfV" or (array.dtype.names and array.dtype not in PLAIN_TYPES):
         return array
     if hasattr(array, "mask"):

@@ -75,10 +75,8 @@ class Layout(NamedTuple):
             positions,
             shape[-1] if self.pred_rows else length_of(y, self.axis) if self.true_rows else 1,
             None if weights is None else self._weight_view(weights.shape, weighted, p, p_view),
-            *(
-                weight_view(form.mask_shape, weighted, "a Keras mask") if form.is_padded else None  # type: ignore[arg-type]
-                for form in spec[:2]
-            ),
+            _padding_view(spec.y, weighted),
+            _padding_view(spec.p, weighted),
         )
 
     def _suggests_swap(self, spec: BatchSpec) -> bool:
@@ -103,11 +101,11 @@ class Layout(NamedTuple):
                     "text",
                 )
             return
-        for argument, form, has_rows in (
+        for argument, array, has_rows in (
             ("y_true", y, self.true_rows),
             ("y_pred", p, self.pred_rows),
         ):
-            if form.is_text and (has_rows or not self.names):
+            if array.is_text and (has_rows or not self.names):
                 raise InputError(f"{argument} must hold numbers; received text", "text")
 
     def positions(self, p: Array) -> Shape:
@@ -122,7 +120,7 @@ class Layout(NamedTuple):
         return xp.flat(y, self.true_rows), xp.flat(p, self.pred_rows)
 
     def _item_views(self, y: Shape, p: Shape) -> tuple[View, View, Shape]:
-        """As `_views`, for which an item counts as one row of all its values."""
+        """`_views` for whole items. In the shape, each item is one row of all its values."""
         if self.is_one_item:
             return View(added=(0,)), View(added=(0,)), (1, math.prod(p))
         if not p or y[:1] != p[:1]:
@@ -144,8 +142,8 @@ class Layout(NamedTuple):
         if not self.pred_rows and (self.axis == -1 or y != p):
             return y_view, p_view, shape
         axis = self._class_axis(shape, "y_pred")
-        views = (view._replace(class_axis=axis) for view in (y_view, p_view))
-        return *views, (*without(shape, axis), shape[axis])  # type: ignore[return-value]
+        y_view, p_view = y_view._replace(class_axis=axis), p_view._replace(class_axis=axis)
+        return y_view, p_view, (*without(shape, axis), shape[axis])
 
     def _same_shape(self, y: Shape, p: Shape) -> tuple[View, View, Shape]:
         if y == p:
@@ -180,12 +178,12 @@ class Layout(NamedTuple):
             return AS_IT_IS
         if (spare := spare_axis(ids, wanted, axis)) is not None:
             return View((spare,))
-        fits_first = len(rows) > 2 and ids in (without(rows, 1), (rows[0], 1, *rows[2:]))
+        is_channels_first = len(rows) > 2 and ids in (without(rows, 1), (rows[0], 1, *rows[2:]))
         twin = "dense" if len(rows) > 1 else "binary"
         raise InputError(
             f"{argument} must hold one class id per row of scores, so shape {wanted}; "
             f"received shape {ids} beside {rows}",
-            twin if ids == rows else "axis" if fits_first else "shapes",
+            twin if ids == rows else "axis" if is_channels_first else "shapes",
         )
 
     def _weight_view(self, given: Shape, wanted: Shape, p: Shape, p_view: View) -> View:
@@ -203,7 +201,7 @@ WHOLE_ITEMS = Layout(True, True, min_classes=1, whole_items=True)
 
 
 def with_score_rows(layout: Layout, spec: BatchSpec, splits_rows: bool = False) -> Layout:
-    """Rows of scores, beside class ids or label rows as the shapes tell.
+    """The layout for rows of scores. Labels of the same shape are rows too, and others are ids.
 
     With `splits_rows`, weights, masks and ignored labels may single out entries of a row.
     """
@@ -215,13 +213,16 @@ def with_score_rows(layout: Layout, spec: BatchSpec, splits_rows: bool = False) 
 
 
 def labelled(layout: Layout, settings: Mapping[str, Any]) -> Layout:
-    """With the `axis`, `ignore_class` and `class_names` of a metric or loss."""
+    """The layout with the `axis`, `ignore_class` and `class_names` of a metric or loss."""
     ignored, names = ignored_ids(settings)
     return layout._replace(axis=settings.get("axis", -1), ignored=ignored, names=names)
 
 
 def ignored_ids(settings: Mapping[str, Any]) -> tuple[tuple[int, ...], tuple[str, ...]]:
-    """And the name of each id. An ignored name that is no class gets an id after the classes."""
+    """The ids in `ignore_class`, and the name of every id.
+
+    An ignored name that is not in `class_names` gets an id after those of the classes.
+    """
     given = settings.get("ignore_class")
     labels = given if isinstance(given, list) else [] if given is None else [given]
     names = list(settings.get("class_names") or ())
@@ -256,6 +257,13 @@ def weight_view(given: Shape, wanted: Shape, argument: str = "sample_weight") ->
     )
 
 
+def _padding_view(array: ArraySpec, weighted: Shape) -> View | None:
+    """The view that lines an argument's Keras mask up with the samples; None if it has none."""
+    if array.mask_shape is None or not array.is_padded:
+        return None
+    return weight_view(array.mask_shape, weighted, "a Keras mask")
+
+
 class Arranged(NamedTuple):
     """Any class axis is last. Weights and masks have an axis for each axis of the samples."""
 
@@ -267,7 +275,7 @@ class Arranged(NamedTuple):
 
 
 class Alignment(NamedTuple):
-    """A layout, for batches of one batch spec."""
+    """The views that line up the arguments of a batch, as `Layout.align` works them out."""
 
     layout: Layout
     y_view: View
@@ -325,9 +333,9 @@ class Alignment(NamedTuple):
         views = (self.y_view, layout.true_rows), (self.p_view, layout.pred_rows)
         if any(has_rows and view != AS_IT_IS for view, has_rows in views):
             return False
-        forms: list[ArraySpec] = [form for form in spec if form is not None]
+        arrays = [array for array in spec if array is not None]
         return (
-            all(form.mask_shape is None and not form.is_text for form in forms)
+            all(array.mask_shape is None and not array.is_text for array in arrays)
             and self.y_view.class_axis == self.p_view.class_axis == -1
             and (
                 spec.weights is None
@@ -337,7 +345,7 @@ class Alignment(NamedTuple):
 
 
 def product(xp: Backend, a: Array | None, b: Array | None) -> Array:
-    """Two weights or masks as one. None stands for 1."""
+    """Multiply two arrays of weights or masks. None stands for 1."""
     if a is None or b is None:
         return b if a is None else a
     a, b = lined_up(a, b)

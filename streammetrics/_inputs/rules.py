@@ -38,7 +38,7 @@ class Rule(NamedTuple):
         )
 
     def holds(self, xp: Backend, y: Array, p: Array, weights: Array | None) -> Array | bool:
-        """For all samples that count. A bool if the values can be read at once."""
+        """Whether all samples that count keep the rule: a bool, or on a device a tensor of one."""
         values = self.values(xp, y, p, weights)
         holds = xp.within(values, self.bounds, None if values is weights else weights)
         if self.provided is None or holds is True:
@@ -170,7 +170,7 @@ SOME_CLASS = Rule(
     "row{s} without a positive entry",
 )
 BEST_LABEL = (NOT_NAN["y_true"], ONE_CLASS, SOME_CLASS)
-"""For label rows whose maximum is taken."""
+"""The rules for label rows whose largest entry names the class."""
 ONE_HOT = (
     Rule(
         "y_true",
@@ -189,7 +189,7 @@ ONE_HOT = (
         "row{s} with a sum of {values}",
     ),
 )
-"""For label rows that could be mistaken for something else."""
+"""The rules for one-hot labels, which keep class ids and multi-label rows from passing as such."""
 ONE_HOT_BESIDE_IDS = (
     Rule(
         "y_true",

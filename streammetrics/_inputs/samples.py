@@ -53,7 +53,7 @@ class Block(NamedTuple):
         return Block(y, p, weights, items, self.item_count)
 
     def flat(self, xp: Backend, layout: Layout) -> "Block":
-        """With one sample after another along the first axis."""
+        """The same block with one sample after another along the first axis."""
         y, p, weights, items, item_count = self
         if y.ndim == 1 == p.ndim and weights is None and items is None and not layout.pred_rows:
             return self if not layout.true_rows else Block(*layout.flat(xp, y, p))
@@ -71,7 +71,7 @@ class Samples:
     __slots__ = ("item_count", "items", "p", "size", "weights", "xp", "y")
 
     def __init__(self, xp: Backend, layout: Layout, block: Block) -> None:
-        """From a flat block. This is where ignored labels become weights of 0."""
+        """Take the samples of a flat block, and give weight 0 to those with an ignored label."""
         y, p, weights, items, self.item_count = block
         y, p = xp.widened(y), xp.widened(p)
         if weights is not None and not xp.is_bool(weights):
@@ -133,7 +133,7 @@ class Samples:
         return xp.ratio(xp.row_sum(xp.wide(weights)), xp.wide(entries))
 
     def listed_weights(self) -> Array | None:
-        """One for each score, to keep."""
+        """A weight for each score, in an array that a sketch may keep."""
         if self.weights is None:
             return None
         return self.xp.listed(
@@ -141,7 +141,7 @@ class Samples:
         )
 
     def table(self, places: Array, size: int | None, amounts: Array | None = None) -> Array | Cells:
-        """The weight, times `amounts`, at each place of a flat table. Its size may be open."""
+        """The weight, times `amounts`, at each place of a flat table. `size` may be unknown."""
         xp, weights = self.xp, self.weights
         if weights is not None and amounts is not None and xp.is_float(amounts):
             is_kept, amounts = lined_up(xp.nonzero(weights), amounts)

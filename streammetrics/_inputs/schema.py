@@ -19,7 +19,7 @@ START_AGAIN = "start_again"
 
 
 class Schema(NamedTuple):
-    """How a stream is read. A field is 0 until a batch settles it, or if the metric ignores it."""
+    """What the batches' shapes mean. A field is 0 until one settles it, or if it is not needed."""
 
     kind: int = UNSETTLED
     width: int = 0
@@ -30,7 +30,7 @@ class Schema(NamedTuple):
     """Which metric a string such as "accuracy" stands for: `CHOICES`, counted from 1."""
 
     def joined(self, later: "Schema") -> "Schema":
-        """What the two settle together. It is an error if they contradict each other."""
+        """Combine two schemas, and raise if they contradict each other."""
         if self.kind and later.kind and self.kind != later.kind:
             raise InputError(
                 "y_pred must keep its number of columns and their meaning; "

@@ -9,7 +9,7 @@ from streammetrics._inputs.convert import Masked, Padded
 
 
 class ArraySpec(NamedTuple):
-    """One argument."""
+    """The shape and type of one argument, and the shape of its mask if it has one."""
 
     shape: Shape
     type_name: str
@@ -27,9 +27,9 @@ class ArraySpec(NamedTuple):
 
 def array_spec(xp: Backend, values: Any) -> ArraySpec:
     if isinstance(values, Masked):
-        form = array_spec(xp, values.values)
+        data = array_spec(xp, values.values)
         return ArraySpec(
-            form.shape, form.type_name, xp.shape(values.is_kept), type(values) is Padded
+            data.shape, data.type_name, xp.shape(values.is_kept), type(values) is Padded
         )
     xp = NUMPY if isinstance(values, ndarray) else xp
     return ArraySpec(xp.shape(values), xp.type_name(values))
@@ -50,8 +50,8 @@ class BatchSpec(NamedTuple):
 
     def singles_out_entries(self, axis: int) -> bool:
         """Whether weights or NumPy masks can differ along the class axis."""
-        rows = (form for form in (self.y, self.p) if form.shape == self.p.shape)
-        if any(form.mask_shape is not None and not form.is_padded for form in rows):
+        rows = (array for array in (self.y, self.p) if array.shape == self.p.shape)
+        if any(array.mask_shape is not None and not array.is_padded for array in rows):
             return True
         shape = () if self.weights is None else self.weights.shape
         return len(shape) == len(self.p.shape) > 0 and length_of(shape, axis) > 1
@@ -64,7 +64,7 @@ def spec_of(xp: Backend, y: Any, p: Any, weights: Any) -> BatchSpec:
 
 
 def length_of(shape: Shape, axis: int) -> int:
-    """Of the class axis. A vector is one row, whatever `axis` is; 0 if there is no such axis."""
+    """The length of the class axis, or 0 if there is none. A vector counts as a single row."""
     if len(shape) == 1 and axis in (-1, 0, 1):
         return shape[0]
     return shape[axis] if -len(shape) <= axis < len(shape) else 0

@@ -12,7 +12,7 @@ _PIECE_BYTES = 1 << 19
 
 
 def _pieces(texts: Sequence[ndarray], out: ndarray) -> Iterator[Sequence[ndarray]]:
-    """Matching runs of arrays that have one shape. What is written to the last lands in `out`."""
+    """Yield matching pieces of `texts` and, last, of `out`, which the caller fills in."""
     with np.nditer(
         [*texts, out],
         ["external_loop", "buffered", "zerosize_ok"],

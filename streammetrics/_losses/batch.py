@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from streammetrics._backends import NUMPY, Array, Backend, backend_of
-from streammetrics._inputs.convert import Masked, converted, leaves
+from streammetrics._inputs.convert import converted, leaves, unmasked
 from streammetrics._inputs.errors import InputError
 from streammetrics._inputs.spec import BatchSpec, array_spec, spec_of
 
@@ -19,7 +19,10 @@ class Batch(NamedTuple):
 
     @classmethod
     def of(cls, y: Any, p: Any, weights: Any = None, keeps: tuple[type, ...] = ()) -> "Batch":
-        """In the library that a gradient needs. Containers of a type in `keeps` stay whole."""
+        """Convert the arguments to the library of the tensors that may need a gradient.
+
+        A container of arrays is left as it is if its type is in `keeps`.
+        """
         xp = backend_of(p) or NUMPY
         if xp.is_ready(p, p) and xp.is_ready(y, p) and (weights is None or xp.is_ready(weights, p)):
             return cls(xp, y, p, weights)
@@ -29,7 +32,7 @@ class Batch(NamedTuple):
     def beside(
         cls, xp: Backend, like: Array, y: Any, p: Any, weights: Any, keeps: tuple[type, ...] = ()
     ) -> "Batch":
-        """In the library `xp`, on the device of the tensor `like`."""
+        """Convert the arguments to the library `xp`, on the device of the tensor `like`."""
         float_type = None if like is None or like.dtype == xp.float64 else xp.float32
 
         def moved(x: Any, argument: str) -> Any:
@@ -54,23 +57,19 @@ class Batch(NamedTuple):
         return self.xp.widened(unmasked(x))
 
     def floats(self, x: Any, argument: str) -> Array:
-        """As `numbers`, in float64, or in float32 if the predictions are narrower tensors."""
+        """The values of `x` in float64, or in float32 if the predictions are narrower tensors."""
         xp, like = self.xp, next(leaves(unmasked(self.p)))
         is_wide = xp is NUMPY or getattr(like, "dtype", None) == xp.float64
         return xp.cast(self.numbers(x, argument), xp.float64 if is_wide else xp.float32)
 
     def as_result(self, loss: Array, dtype: str | None = None) -> Array:
-        """By default a tensor is no wider than the predictions, whatever it was computed in."""
+        """Cast a loss to `dtype`. Without one, predictions under 64 bits give a float32 tensor."""
         xp = self.xp
         if dtype is None and xp is not NUMPY and loss.dtype != xp.float32:
             p = unmasked(self.p)
             is_narrow = hasattr(p, "dtype") and xp.is_float(p) and p.dtype != xp.float64
             dtype = "float32" if is_narrow else None
         return xp.as_result(loss, dtype)
-
-
-def unmasked(x: Any) -> Array:
-    return x.values if isinstance(x, Masked) else x
 
 
 def _holds_arrays(x: Any, kinds: tuple[type, ...]) -> bool:

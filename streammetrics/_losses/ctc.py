@@ -28,7 +28,7 @@ _BLANKS_LAST = Rule(
 
 @functools.cache
 def _staged(xp: Backend) -> Compute:
-    """One function for all calls, since eager JAX would compile the recursion of each new one."""
+    """The recursion as one shared function. Eager JAX would compile each new one again."""
     return xp.staged(functools.partial(ctc, xp))
 
 

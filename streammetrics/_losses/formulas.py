@@ -10,10 +10,10 @@ import numpy as np
 from streammetrics._backends import NUMPY, Array, Backend
 from streammetrics._engine import blocks
 from streammetrics._formulas.formula import Formula, Settings
-from streammetrics._inputs.convert import Masked
+from streammetrics._inputs.convert import Masked, unmasked
 from streammetrics._inputs.layout import Arranged, Layout, product
 from streammetrics._inputs.rules import FINITE_WEIGHTS, BrokenRule
-from streammetrics._losses.batch import Batch, unmasked
+from streammetrics._losses.batch import Batch
 from streammetrics._losses.masking import located, masked_terms, unchecked
 from streammetrics._losses.terms import MEANS, Terms
 
@@ -42,7 +42,7 @@ class LossPlan:
         self.averages_last_axis = has_elements and self.sample_axes >= least_axes
         axes = len(spec.p.shape)
         starts_with_classes = layout.axis in (0, -axes) if axes > 1 else bound.layout.pred_rows
-        self.fits_any_rows = not (starts_with_classes or 0 in self.alignment.p_view.added)
+        self.serves_any_rows = not (starts_with_classes or 0 in self.alignment.p_view.added)
         # Beside weights, the gradient of a tensor needs the samples of weight 0 to be masked.
         needs_masks = layout.ignored or (batch.weights is not None and xp is not NUMPY)
         arrays = [x for x in (batch.y, batch.p, batch.weights) if x is not None]
@@ -85,7 +85,7 @@ class LossPlan:
         return tuple(self.alignment.p_view.of(NUMPY, unmasked(batch.p)).shape[: self.sample_axes])
 
     def _in_blocks(self, batch: Batch, finish: Callable[[Terms], T]) -> Iterator[T]:
-        """NumPy goes block by block, which keeps its temporary arrays in the cache."""
+        """Yield `finish(terms)` for each block. Blocks keep NumPy's temporaries in the cache."""
         y, p, *masks = self.alignment.arrange(*batch)
         layout, shape = self.bound.layout, p.shape[: self.sample_axes]
         masks = [x if x is None or x.shape == shape else np.broadcast_to(x, shape) for x in masks]
@@ -106,7 +106,7 @@ class LossPlan:
             raise located(broken, self.layout, batch) from None
 
     def _short_cut(self, batch: Batch, reduction: str | None) -> Array | None:
-        """For the usual call, which has nothing to mask, and whose cost is mostly Python's.
+        """Compute the loss of a batch that has nothing to mask, with as few calls as possible.
 
         It gives None if the batch needs more after all, as when a value breaks a rule.
         """
@@ -173,7 +173,7 @@ def plan_for(
         if len(plans) >= _MOST_PLANS:
             plans.clear()
         plan = make(batch)
-        plans[key if plan.fits_any_rows else (key, rows)] = plan
+        plans[key if plan.serves_any_rows else (key, rows)] = plan
     return plan
 
 

@@ -20,7 +20,7 @@ Compute = Callable[[Array, Array], Array]
 def masked_terms(
     xp: Backend, layout: Layout, compute: Compute, rules: Sequence[Rule], arranged: Arranged
 ) -> Terms:
-    """`compute(y, p)` for the samples that count, or `BrokenRule`.
+    """Give `compute(y, p)` for the samples that count. Raise `BrokenRule` for bad values.
 
     Samples that do not count are overwritten first, so that no NaN in them reaches a gradient.
     Where values cannot be read, as under `jax.jit`, a sample that breaks a rule gives NaN.

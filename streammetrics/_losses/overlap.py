@@ -25,7 +25,8 @@ def overlap_terms(
 ) -> Terms:
     """`score(tp, fp, fn)` of the sums over `axis`.
 
-    Weights that fit the result scale it, as in Keras. Finer ones weigh the elements of the sums.
+    Weights with the shape of the result scale it, as in Keras. Weights with more detail than that
+    apply to the elements inside the sums.
     """
     xp, (y, p, is_unmasked, is_real) = batch.xp, _arranged(batch)
     shape = xp.shape(p)

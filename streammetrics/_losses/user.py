@@ -4,10 +4,10 @@ from collections.abc import Callable
 from typing import Any
 
 from streammetrics._backends import NUMPY, Array, backend_of
-from streammetrics._inputs.convert import Masked, for_user_code, leaves, placed
+from streammetrics._inputs.convert import Masked, for_user_code, leaves, placed, unmasked
 from streammetrics._inputs.errors import InputError
 from streammetrics._inputs.layout import Layout, weight_view
-from streammetrics._losses.batch import Batch, unmasked
+from streammetrics._losses.batch import Batch
 from streammetrics._losses.masking import all_within, batch_terms
 from streammetrics._losses.terms import Terms
 

@@ -59,7 +59,7 @@ class Extreme(Variable):
 
 
 class RunningMoments(Variable):
-    """As an array it has shape (8, columns): the fields of `Moments`."""
+    """The `Moments` of all samples so far. As an array, its fields have shape (8, columns)."""
 
     def __init__(self, name: str, columns: int | None = None) -> None:
         super().__init__(name, (8, columns), None)
@@ -104,7 +104,10 @@ class Status(NamedTuple):
 
 
 class StatusVariable(Variable):
-    """How a stream is read, and whether any sample has counted. A reset keeps only the choice."""
+    """A metric's schema, and whether any sample has counted.
+
+    A reset keeps only `Schema.choice`, which says what metric a string such as "accuracy" became.
+    """
 
     def __init__(self) -> None:
         super().__init__("reading", (5,), Status())  # Checkpoints store it under this name.

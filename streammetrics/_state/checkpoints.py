@@ -1,4 +1,4 @@
-"""The form of `state_dict()`, and the migration of older forms.
+"""The format of `state_dict()`, and the migration of older formats.
 
 Tools such as `torch.distributed.checkpoint` load into the keys of a fresh object, so the keys do
 not depend on the data: the whole state is one string.
@@ -30,7 +30,7 @@ def sealed(contents: Mapping[str, Any]) -> str:
 
 
 def opened(state: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
-    """The worker that wrote a checkpoint of any version, and what it wrote, in today's form."""
+    """The worker that wrote a checkpoint of any version, and its contents in today's format."""
     version = state["format_version"]
     if type(version) is not int or version < 1:
         raise ValueError(f"its format version is {version!r}")
@@ -58,8 +58,8 @@ def require_consistent(accumulators: Sequence[Variable], schema: Schema) -> None
         declared, is_table = variable.declared_shape, isinstance(variable, Table)
         columns = variable.shape[declared.index(None)] if None in declared else 0
         # A table may be shorter than the width, and other parts may pool all columns into one.
-        fits = columns <= schema.width if is_table else columns in (0, 1, schema.width)
-        if schema.width and not fits:
+        agrees = columns <= schema.width if is_table else columns in (0, 1, schema.width)
+        if schema.width and not agrees:
             raise ValueError(f"{variable.name!r} has {columns} columns, and not {schema.width}")
         if is_table and (None in declared or len(declared) == 1):
             longest = max(longest, columns)

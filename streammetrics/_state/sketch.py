@@ -146,11 +146,7 @@ class Sketch(Variable):
 
     def assign(self, value: Any) -> Self:
         array = np.asarray(value, np.float64)
-        if not self._fits(array.shape):
-            raise ValueError(
-                f"the variable {self.name!r} has shape {self.declared_shape}; "
-                f"received shape {array.shape}"
-            )
+        self._require_shape(array.shape)
         require_sketch_within_limit(len(array) or 1)
         histograms = tuple(sketch.from_fields(_unpadded(column)) for column in array)
         self.set(_with_empty_buffer(histograms) if histograms else _EMPTY)

@@ -32,7 +32,7 @@ def encode_array(array: ndarray) -> dict[str, Any]:
 
 
 def decode_shape(stored: Any) -> tuple[int, ...]:
-    """A shape that a state can have. Even with an empty axis, the others may not be huge."""
+    """Check a stored shape. Even if one axis is empty, the others may not be huge."""
     are_lengths = all(type(length) is int and length >= 0 for length in stored)
     if not are_lengths or math.prod(length or 1 for length in stored) > MOST_ENTRIES:
         raise ValueError(f"an array has shape {stored!r:.80}")

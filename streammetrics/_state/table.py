@@ -1,4 +1,4 @@
-"""Tables of sums that cost by what is added to them, however large they are."""
+"""Tables of sums. An update takes time by the number of cells that it adds, not by the size."""
 
 import math
 from collections.abc import Sequence
@@ -122,7 +122,7 @@ class Table(Variable):
         is_list = places.shape == amounts.shape == (places.size,)
         if not (is_list and places.dtype == np.int64 and amounts.dtype == np.float64):
             raise ValueError(f"{self.name!r} must have a list of cells, and a number for each")
-        if not self._fits(shape) or ((places < 0) | (places >= math.prod(shape))).any():
+        if not self._allows_shape(shape) or ((places < 0) | (places >= math.prod(shape))).any():
             raise ValueError(f"{self.name!r} has cells outside its shape {shape}")
         self.reset()
         self.grow(shape[0])

@@ -126,21 +126,25 @@ class Variable(State, NDArrayOperatorsMixin):
 
     def assign(self, value: Any) -> Self:
         array = widened(as_numpy(value, self.name)).astype(self.dtype)
-        if array.ndim and not self._fits(array.shape):
-            raise ValueError(
-                f"the variable {self.name!r} has shape {self.declared_shape}; "
-                f"received shape {array.shape}"
-            )
+        if array.ndim:
+            self._require_shape(array.shape)
         self.set(
             array if array.ndim and array.size else array.item() if array.size else self.initial
         )
         return self
 
-    def _fits(self, shape: tuple[int, ...]) -> bool:
+    def _allows_shape(self, shape: tuple[int, ...]) -> bool:
         return len(shape) == len(self.declared_shape) and all(
             wanted in (None, found)
             for wanted, found in zip(self.declared_shape, shape, strict=True)
         )
+
+    def _require_shape(self, shape: tuple[int, ...]) -> None:
+        if not self._allows_shape(shape):
+            raise ValueError(
+                f"the variable {self.name!r} has shape {self.declared_shape}; "
+                f"received shape {shape}"
+            )
 
     def assign_add(self, value: Any) -> Self:
         return self._assign_with(np.add, value)
@@ -153,15 +157,18 @@ class Variable(State, NDArrayOperatorsMixin):
         return self.assign(combine(current, widened(as_numpy(value, self.name)).astype(self.dtype)))
 
     def add(self, amount: Any) -> None:
-        """Take in a statistic that is known to fit."""
+        """Add a statistic from the engine, which needs no check of its shape."""
         self.set(self.raw + amount)
 
     def is_replaced(self) -> Any:
-        """Which entries `step` gives anew, where for the others it gives what they gain."""
+        """True for the entries of which `step` gives the new value, and not an increment."""
         return False
 
     def step(self, xp: Backend, high: Array, low: Array, amount: Any) -> Array:
-        """`add` under a compiler, to a value that is the sum of `high` and `low`."""
+        """The change that `add` would make, computed inside a compiled step.
+
+        The step holds the current value as the sum `high + low`, to keep more digits.
+        """
         amount = xp.constant(amount, high, high.dtype) if np.isscalar(amount) else amount
         return xp.reshape(amount, high.shape)
 
@@ -193,7 +200,7 @@ class Variable(State, NDArrayOperatorsMixin):
 
     def load(self, dumped: Any) -> None:
         array = decode_array(dumped)
-        if array.dtype != self.dtype or not self._fits(array.shape):
+        if array.dtype != self.dtype or not self._allows_shape(array.shape):
             raise ValueError(f"{self.name!r} has type {array.dtype} and shape {array.shape}")
         self.assign(array)
 

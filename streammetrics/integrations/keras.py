@@ -47,7 +47,7 @@ class KerasMetric(keras.metrics.Metric):
         self.metric = metric
         self._host = HOSTS[backend](self)
         self._trial = metric.clone()
-        self._refusal: ValueError | None = None
+        self._deferred_error: ValueError | None = None
         if direction := getattr(metric, "direction", None):
             self._direction = {"max": "up", "min": "down"}[direction]  # For mode="auto".
 
@@ -78,19 +78,19 @@ class KerasMetric(keras.metrics.Metric):
             with _LOCK:
                 _update(self.metric, *batch)
         except ValueError as error:
-            if self._refusal is None:
+            if self._deferred_error is None:
                 # After `train_on_batch` no further call may come that could raise it.
                 logging.getLogger("streammetrics").error("as_keras left a batch out. %s", error)
                 error.add_note("That batch came in an earlier step, and the metric left it out.")
-                self._refusal = error
+                self._deferred_error = error
                 _with_unraised_errors.add(self)
 
-    def _raise_refusal(self) -> None:
-        refusal, self._refusal = self._refusal, None
-        if refusal:
+    def _raise_deferred_error(self) -> None:
+        error, self._deferred_error = self._deferred_error, None
+        if error:
             # One error is enough for a batch that several metrics refused. All were logged.
             _with_unraised_errors.clear()
-            raise refusal
+            raise error
 
     def result(self) -> Any:
         if _is_building():
@@ -104,10 +104,12 @@ class KerasMetric(keras.metrics.Metric):
     def _logs_in_step(self) -> Logs:
         with _LOCK:
             logs = _logs(self.metric)
-        return keras.tree.map_structure(lambda x: x * np.nan, logs) if self._refusal else logs
+        return (
+            keras.tree.map_structure(lambda x: x * np.nan, logs) if self._deferred_error else logs
+        )
 
     def _read(self) -> Any:
-        self._raise_refusal()
+        self._raise_deferred_error()
         return keras.tree.map_structure(keras.ops.convert_to_tensor, _logs(self.metric))
 
     def reset_state(self) -> None:
@@ -119,8 +121,8 @@ class KerasMetric(keras.metrics.Metric):
     def _reset(self) -> None:
         self.metric.reset_state()
         if self in _with_unraised_errors:
-            self._raise_refusal()
-        self._refusal = None
+            self._raise_deferred_error()
+        self._deferred_error = None
 
     def get_config(self) -> dict[str, Any]:
         return {"metric": metrics.serialize(self.metric), "name": self.name}

@@ -126,11 +126,11 @@ class JaxHost(Host):
         self._call_back(action, None, tensors)
 
     def read_at_each_step(self, read: Callable[[], Logs], like: Logs) -> Any:
-        def fitted() -> Any:
+        def conforming_logs() -> Any:
             logs = _with_keys_of(like, read())
             return sys.modules["jax"].tree.map(_with_shape_of, like, logs)
 
-        return self._call_back(fitted, like, ())
+        return self._call_back(conforming_logs, like, ())
 
     def _call_back(self, action: Callable[..., Any], like: Any, tensors: tuple[Any, ...]) -> Any:
         import jax

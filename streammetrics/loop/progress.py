@@ -12,7 +12,7 @@ T = TypeVar("T")
 
 _SECONDS_BETWEEN_READS = 1.0
 _BATCHES_BETWEEN_READS = 5
-_PAUSE_PER_SECOND_OF_READING = 20
+_PAUSE_PER_SECOND_SPENT = 20
 """This keeps slow results, such as those of a metric that keeps its rows, to 5% of the time."""
 
 
@@ -36,7 +36,7 @@ def _advancing(
             if count >= next_count and (start := monotonic()) >= next_time:
                 _show(bar, read)
                 end = monotonic()
-                pause = max(_SECONDS_BETWEEN_READS, _PAUSE_PER_SECOND_OF_READING * (end - start))
+                pause = max(_SECONDS_BETWEEN_READS, _PAUSE_PER_SECOND_SPENT * (end - start))
                 next_count, next_time = count + _BATCHES_BETWEEN_READS, end + pause
         _show(bar, read)
 

@@ -86,12 +86,12 @@ def agreed(members: Iterable[Stateful], argument: str, default: Any = None) -> A
     found = [_settings_of(member).get(argument, default) for member in members]
     found = [value for value in found if value not in (default, None)]
     # The order of ignored labels means nothing.
-    forms = (
+    comparable = (
         [sorted(np.ravel(np.array(x, object)), key=str) for x in found]
         if argument == "ignore_class"
         else found
     )
-    return found[0] if found and all(form == forms[0] for form in forms) else default
+    return found[0] if found and all(x == comparable[0] for x in comparable) else default
 
 
 def _settings_of(member: Stateful) -> dict[str, Any]:

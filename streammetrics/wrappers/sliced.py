@@ -45,7 +45,7 @@ class _Groups(Parts[_GroupContents]):
         self.max_groups = max_groups or math.inf
 
     def add_by_group(self, batch: Routed) -> None:
-        self._require_room_for(batch.keys)
+        self._require_capacity_for(batch.keys)
         # Checking a batch for the queue takes one update, which only pays if it saves several.
         may_queue = self.traits.ignores_batching and len(batch.keys) > 1
         self.add(batch, may_queue and not self.contents.is_lent)
@@ -58,7 +58,7 @@ class _Groups(Parts[_GroupContents]):
         contents.is_lent = True
         return part
 
-    def _require_room_for(self, keys: Collection[Key]) -> None:
+    def _require_capacity_for(self, keys: Collection[Key]) -> None:
         known = self.contents.by_key
         if len(known) + len(keys) <= self.max_groups:
             return
@@ -81,7 +81,7 @@ class _Groups(Parts[_GroupContents]):
     def merge(self, others: Sequence[Self]) -> None:
         self.flushed()
         sources = [other.flushed() for other in others]
-        self._require_room_for({key for source in sources for key in source.by_key})
+        self._require_capacity_for({key for source in sources for key in source.by_key})
         self.merge_parts(item for source in sources for item in source.by_key.items())
         for source in sources:
             self._add_support((key, source.support[key]) for key in source.by_key)
