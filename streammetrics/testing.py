@@ -22,7 +22,11 @@ __all__ = ["check_metric"]
 
 
 def check_metric(
-    metric: Any, *inputs: Any, rtol: float = 1e-6, skip: Iterable[str] = (), **keywords: Any
+    metric: Stateful | Callable[[], Stateful],
+    *inputs: object,
+    rtol: float = 1e-6,
+    skip: Iterable[str] = (),
+    **keywords: object,
 ) -> None:
     """Check that a metric resets, merges, saves and batches as the built-in metrics do.
 
@@ -64,7 +68,7 @@ class _Trial:
     """A metric, one batch for it, and the result of that batch."""
 
     def __init__(
-        self, metric: Stateful, inputs: tuple[Any, ...], keywords: dict[str, Any], rtol: float
+        self, metric: Stateful, inputs: tuple[object, ...], keywords: dict[str, object], rtol: float
     ) -> None:
         self.template, self.rtol, self.random = metric, rtol, np.random.default_rng(0)
         self.takes_values = metric._feeding().takes_values
@@ -114,7 +118,7 @@ class _Trial:
             np.testing.assert_allclose(found, expected, self.rtol, atol=1e-12)
 
 
-def _as_rows(argument: object) -> Any:
+def _as_rows(argument: object) -> object:
     """An argument as an array, a list of rows or a dict of those, so that rows can be picked."""
     if isinstance(argument, Mapping):
         return {key: _as_rows(column) for key, column in argument.items()}
@@ -212,7 +216,7 @@ def _inputs(trial: _Trial) -> None:
     trial.require(metric.result())
 
 
-def _custom_objects(value: Any) -> Iterator[tuple[str, Any]]:
+def _custom_objects(value: object) -> Iterator[tuple[str, object]]:
     """The classes and functions that a metric's configuration names."""
     if hasattr(value, "_arguments"):
         yield type(value).__name__, type(value)

@@ -29,7 +29,7 @@ class Checkpointed(Configured):
     _differs_by_worker: ClassVar[bool] = False
     """Whether each worker of a job has a state of its own."""
 
-    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+    def __new__(cls, *args: object, **kwargs: object) -> Self:
         self = super().__new__(cls, *args, **kwargs)
         vars(self).update(_declared=[], _stream=Stream())
         return self
@@ -85,7 +85,7 @@ class Checkpointed(Configured):
         # Another worker's state may be merged or reset. To go on from it is a mistake.
         defer(self, None if is_mine or not self._has_data() else _foreign_state(self, saver))
 
-    def _dump(self) -> dict[str, Any]:
+    def _dump(self) -> dict[str, object]:
         return {
             "variables": [[state.name, state.dump()] for state in self._declared],
             "nested": {key: child._dump() for key, child in self._nested().items()},

@@ -23,7 +23,7 @@ def plain(config: object, drop: tuple[str, ...] = ()) -> Any:
     return plain(config.tolist(), drop) if hasattr(config, "tolist") else type(config).__name__
 
 
-def identity(config: object) -> dict[str, Any]:
+def identity(config: object) -> dict[str, object]:
     """The part of a configuration that decides what the state means."""
     return dict(plain(config, _LABELS))
 

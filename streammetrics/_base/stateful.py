@@ -69,7 +69,7 @@ class Stateful(Checkpointed):
     """Whether its results go by the names of its members, not by its own."""
     _is_compiled = False
 
-    def __init_subclass__(cls, **kwargs: Any) -> None:
+    def __init_subclass__(cls, **kwargs: object) -> None:
         super().__init_subclass__(**kwargs)
         if "result" in vars(cls):
             cls.result = reads_state(cls.result)  # type: ignore[method-assign]
@@ -95,7 +95,7 @@ class Stateful(Checkpointed):
         """
         raise NotImplementedError(f"{type(self).__name__} must define result().")
 
-    def __call__(self: _HasResult[R_co], *args: Any, **kwargs: Any) -> R_co:
+    def __call__(self: _HasResult[R_co], *args: object, **kwargs: object) -> R_co:
         """Take in one batch, and read the result.
 
         Args:
@@ -210,7 +210,7 @@ class Stateful(Checkpointed):
         return stateless.variables_of(self)
 
     def stateless_update_state(
-        self, metric_variables: Sequence[Array], *args: Any, **kwargs: Any
+        self, metric_variables: Sequence[Array], *args: object, **kwargs: object
     ) -> list[Array]:
         """Take a batch into values that you keep, as under `jax.jit`. The metric does not change.
 
@@ -293,14 +293,17 @@ class Stateful(Checkpointed):
 
     # What a compiled step calls.
 
-    def _at_run_time(self, method: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    def _at_run_time(
+        self, method: str, args: Sequence[object], kwargs: dict[str, object]
+    ) -> object:
         """Make a call for a compiled step, which bad values must not stop."""
         try:
             return getattr(self, method)(*args, **kwargs)
         except BadValues as error:
-            return self._stream.leave_out(Counter([str(error)]), nested_streams(self))
+            self._stream.leave_out(Counter([str(error)]), nested_streams(self))
+            return None
 
-    def _require_shapes(self, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
+    def _require_shapes(self, args: Sequence[object], kwargs: dict[str, object]) -> None:
         """Raise now what a compiled step would raise for any batch of these shapes."""
         if self._members:
             with contextlib.suppress(BadValues):

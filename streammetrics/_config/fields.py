@@ -3,7 +3,7 @@
 import functools
 import inspect
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar, dataclass_transform
 
 import attrs
@@ -14,7 +14,7 @@ from streammetrics._inputs.errors import NO_ADVICE, Advice, InputError
 from streammetrics.display import reprs
 
 T = TypeVar("T")
-F = TypeVar("F", bound=Callable[..., Any])
+F = TypeVar("F", bound=Callable[..., object])
 C = TypeVar("C", bound="Configured")
 
 
@@ -23,7 +23,7 @@ def snake_case(name: str) -> str:
     return re.sub("(?<=[a-z])(?=[A-Z])|(?<=.)(?=[A-Z][a-z])", "_", name.lstrip("_")).lower()
 
 
-def is_built_in(thing: Any) -> bool:
+def is_built_in(thing: object) -> bool:
     return getattr(thing, "__module__", "").startswith("streammetrics.")
 
 
@@ -31,7 +31,7 @@ def blamed(method: F) -> F:
     """Make an `InputError` from this method name the object that was called, and give its fix."""
 
     @functools.wraps(method)
-    def wrapper(self: "Configured", *args: Any, **kwargs: Any) -> Any:
+    def wrapper(self: "Configured", *args: object, **kwargs: object) -> object:
         try:
             return method(self, *args, **kwargs)
         except InputError as error:
@@ -46,15 +46,15 @@ class Configured:
     name: Any
     """Unlike the other arguments, it may change."""
     _checks: ClassVar[dict[str, Check]] = {}
-    _fields_init: ClassVar[Any] = None
+    _fields_init: ClassVar[object] = None
     """The generated `__init__`. The arguments of any other are recorded for `get_config`."""
     _common_arguments: ClassVar[tuple[str, ...]] = ("name",)
-    _init_arguments: tuple[tuple[Any, ...], dict[str, Any]]
+    _init_arguments: tuple[tuple[object, ...], dict[str, object]]
     _is_set_up = False
-    _cache: dict[Any, Any]
+    _cache: dict[Hashable, Any]
     """What follows from the configuration. Clones share it, and pickles drop it."""
 
-    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+    def __new__(cls, *args: object, **kwargs: object) -> Self:
         self = super().__new__(cls)
         if cls.__init__ is not cls._fields_init:
             vars(self)["_init_arguments"] = args, kwargs
@@ -71,7 +71,7 @@ class Configured:
     def _declare(self) -> None:
         """Check the arguments against each other, and declare the state."""
 
-    def __setattr__(self, attribute: str, value: Any) -> None:
+    def __setattr__(self, attribute: str, value: object) -> None:
         if (check := self._checks.get(attribute)) is not None:
             if self._is_set_up and attribute != "name":
                 self._reconfigure(attribute)
@@ -88,10 +88,10 @@ class Configured:
             raise AttributeError(f"{attribute.lstrip('_')} cannot change. Make a new {kind}.")
         self._cache = {}
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"_cache": {}}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: dict[str, object]) -> None:
         vars(self).update(state)
 
     @property
@@ -121,7 +121,7 @@ class Configured:
         signature = _signature(cls.__init__)
         bound = signature.bind(self, *args, **kwargs)
         bound.apply_defaults()
-        arguments: dict[str, Any] = {}
+        arguments: dict[str, object] = {}
         takes_any = False
         for key, value in list(bound.arguments.items())[1:]:
             kind = signature.parameters[key].kind
@@ -176,7 +176,7 @@ class Configured:
         return reprs.of_configured(type(self), self._arguments(), snake_case(type(self).__name__))
 
 
-def _derived(method: Callable[[Any], T]) -> property:
+def _derived(method: Callable[[Configured], T]) -> property:
     """A property that follows from the configuration, and is worked out once."""
 
     @functools.wraps(method)
@@ -197,7 +197,7 @@ else:
 _signature = functools.cache(inspect.signature)
 
 
-def option(check: Check, *, default: Any = attrs.NOTHING, **field_arguments: Any) -> Any:
+def option(check: Check, *, default: object = attrs.NOTHING, **field_arguments: Any) -> Any:
     """A field whose check is not the one that `options.CHECKS` has for its name."""
     return attrs.field(default=default, metadata={"check": check}, **field_arguments)
 

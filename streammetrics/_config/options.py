@@ -4,10 +4,10 @@ import math
 import numbers
 import operator
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy import ndarray
 
 from streammetrics._inputs.convert import as_numpy
 from streammetrics._inputs.errors import InputError
@@ -16,10 +16,12 @@ from streammetrics._inputs.errors import InputError
 Average = Literal["micro", "macro", "weighted", "samples", "none"]
 Reduction = Literal["sum_over_batch_size", "sum", "mean", "mean_with_sample_weight", "none", "auto"]
 Multioutput = Literal["uniform_average", "raw_values"]
-Numbers = Sequence[float] | NDArray[Any]
-Names = Sequence[str] | NDArray[Any]
+Numbers = Sequence[float] | ndarray
+Names = Sequence[str] | ndarray
 Ignored = int | str | Sequence[int | str]
 ClassWeight = Numbers | Mapping[int, float]
+
+T = TypeVar("T")
 
 FLOAT_TYPES = ("float64", "float32", "float16", "bfloat16")
 
@@ -30,7 +32,7 @@ class Check(NamedTuple):
     expected: str
     convert: Callable[[Any], Any]
 
-    def apply(self, argument: str, value: Any) -> Any:
+    def apply(self, argument: str, value: object) -> Any:
         try:
             return self.convert(value)
         except (TypeError, ValueError, KeyError):
@@ -39,8 +41,8 @@ class Check(NamedTuple):
             ) from None
 
 
-def _where(expected: str, convert: Callable[[Any], Any], is_valid: Callable[[Any], Any]) -> Check:
-    def converted(value: Any) -> Any:
+def _where(expected: str, convert: Callable[[Any], T], is_valid: Callable[[T], object]) -> Check:
+    def converted(value: object) -> object:
         if not is_valid(found := convert(value)):
             raise ValueError
         return found
@@ -66,13 +68,13 @@ def _flag(value: Any) -> bool:
     return {False: False, True: True}[value]
 
 
-def _text(value: Any) -> str:
+def _text(value: object) -> str:
     if not isinstance(value, str):
         raise TypeError
     return str(value)
 
 
-def _dtype(value: Any) -> str:
+def _dtype(value: object) -> str:
     if isinstance(value, dict):  # A Keras dtype policy.
         value = value["config"]["name"]
     name = str(np.dtype(value) if isinstance(value, type) else getattr(value, "name", value))
@@ -102,7 +104,7 @@ def optional(check: Check) -> Check:
 
 
 def list_of(check: Check, may_be_empty: bool = False) -> Check:
-    def convert(values: Any) -> list[Any]:
+    def convert(values: Any) -> list[object]:
         if isinstance(values, str):
             raise TypeError
         items = as_numpy(values, "the list") if hasattr(values, "shape") else values
@@ -127,7 +129,7 @@ def _is_many(value: Any) -> bool:
     return isinstance(value, (list, tuple, set, frozenset, range)) or np.ndim(value) > 0
 
 
-def _label(value: Any) -> int | str:
+def _label(value: object) -> int | str:
     return str(value) if isinstance(value, str) else _integer(value)
 
 
@@ -138,7 +140,7 @@ def _zero_division(value: Any) -> float:
     return {0: 0.0, 1: 1.0}[value]
 
 
-def _by_class_id(value: Any, check: Check) -> dict[int, Any]:
+def _by_class_id(value: Any, check: Check) -> dict[int, object]:
     """Check the entries of a dict or a pandas Series, and key them by class id."""
     # JSON turns the keys into text, and `value_counts()` of binary labels may give bools.
     ids = [int(key) if isinstance(key, str | bool | np.bool_) else key for key, _ in value.items()]
@@ -149,7 +151,7 @@ def _by_class_id(value: Any, check: Check) -> dict[int, Any]:
     return found
 
 
-def _class_weight(value: Any) -> Any:
+def _class_weight(value: object) -> object:
     if hasattr(value, "items"):
         return _by_class_id(value, NOT_NEGATIVE)
     return list_of(NOT_NEGATIVE).convert(value)
@@ -162,7 +164,7 @@ def per_class(check: Check, may_be_named: bool = False) -> Check:
     keeps its order.
     """
 
-    def convert(value: Any) -> Any:
+    def convert(value: object) -> object:
         if hasattr(value, "items") and not (may_be_named and _has_text_index(value)):
             by_id = _by_class_id(value, check)
             value = [by_id[label] for label in range(len(by_id))]
@@ -171,11 +173,11 @@ def per_class(check: Check, may_be_named: bool = False) -> Check:
     return Check(f"{list_of(check).expected}, or a dict or Series of them by class id", convert)
 
 
-def _has_text_index(value: Any) -> bool:
+def _has_text_index(value: object) -> bool:
     return hasattr(value, "index") and all(isinstance(key, str) for key in value.index)
 
 
-def _pos_weight(value: Any) -> Any:
+def _pos_weight(value: object) -> object:
     found = one_or_list(NOT_NEGATIVE, per_class(NOT_NEGATIVE, may_be_named=True)).convert(value)
     # PyTorch's users write the weight of a single label as a list of one.
     return found[0] if isinstance(found, list) and len(found) == 1 else found
@@ -247,7 +249,7 @@ CHECKS = {
 _OF_FUNCTIONS = CHECKS | {"alpha": CLASS_BALANCE, "axis": optional(one_or_list(INTEGER))}
 
 
-def checked(options: Mapping[str, Any]) -> dict[str, Any]:
+def checked(options: Mapping[str, object]) -> dict[str, Any]:
     """Check and convert the options of a loss or metric function."""
     return {
         key: _OF_FUNCTIONS[key].apply(key, value) for key, value in options.items() if key in CHECKS

@@ -6,7 +6,7 @@ it names is imported.
 
 import difflib
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 import attrs
 import numpy as np
@@ -15,19 +15,20 @@ from streammetrics._backends import backend_of
 from streammetrics._backends.numpy_types import widened
 from streammetrics._inputs.convert import as_numpy
 
-CustomObjects = Mapping[str, Any] | None
+T = TypeVar("T")
+CustomObjects = Mapping[str, object] | None
 
 # Filled by the public modules, because the core knows no metric.
 CATALOGS: dict[str, dict[str, Any]] = {"metrics": {}, "losses": {}, "loop": {}}
 
 
-def register(family: str, module: Mapping[str, Any], names: Iterable[str]) -> None:
+def register(family: str, module: Mapping[str, object], names: Iterable[str]) -> None:
     """Let configs and `get` name a public module's metrics or losses."""
     others = ("get", "serialize", "deserialize", "synchronize", "Interval", "Comparison")
     CATALOGS[family] |= {name: module[name] for name in names if name not in others}
 
 
-def with_defaults(class_name: Any, config: Any) -> Any:
+def with_defaults(class_name: str | None, config: Any) -> Any:
     """A stored config of a built-in class, with the defaults of the arguments added since."""
     config = _nested_with_defaults(config)
     found = [x[class_name] for x in CATALOGS.values() if class_name in x]
@@ -38,7 +39,7 @@ def with_defaults(class_name: Any, config: Any) -> Any:
     return config
 
 
-def _nested_with_defaults(value: Any) -> Any:
+def _nested_with_defaults(value: object) -> Any:
     if isinstance(value, list | tuple):
         return [_nested_with_defaults(item) for item in value]
     if not isinstance(value, Mapping):
@@ -49,7 +50,7 @@ def _nested_with_defaults(value: Any) -> Any:
     return {key: _nested_with_defaults(item) for key, item in value.items()}
 
 
-def family_of(thing: Any) -> str | None:
+def family_of(thing: object) -> str | None:
     """The catalog that holds this very class or function."""
     name = getattr(thing, "__name__", "")
     return next(
@@ -70,7 +71,7 @@ def serialize(thing: Any) -> dict[str, Any]:
     }
 
 
-def encode(value: Any) -> Any:
+def encode(value: object) -> Any:
     if value is None or type(value) in (bool, int, float, str):
         return value
     if isinstance(value, dict):
@@ -84,7 +85,7 @@ def encode(value: Any) -> Any:
     return serialize(value) if callable(value) and not isinstance(value, type) else value
 
 
-def decode(value: Any, custom_objects: CustomObjects = None, family: str = "metrics") -> Any:
+def decode(value: object, custom_objects: CustomObjects = None, family: str = "metrics") -> Any:
     if isinstance(value, list | tuple):
         return [decode(item, custom_objects, family) for item in value]
     if not isinstance(value, dict):
@@ -100,7 +101,9 @@ def decode(value: Any, custom_objects: CustomObjects = None, family: str = "metr
     return target if kind == "function" else target.from_config(decode(config, custom_objects))
 
 
-def _resolve(name: Any, spec: dict[str, Any], custom: Mapping[str, Any], family: str) -> Any:
+def _resolve(
+    name: object, spec: dict[str, object], custom: Mapping[str, object], family: str
+) -> Any:
     for key in (spec.get("registered_name"), name):
         if isinstance(key, str) and key in custom:
             return custom[key]
@@ -118,7 +121,7 @@ def _resolve(name: Any, spec: dict[str, Any], custom: Mapping[str, Any], family:
     )
 
 
-def find(name: str, names: Mapping[str, Any], noun: str) -> Any:
+def find(name: str, names: Mapping[str, T], noun: str) -> T:
     """Look up a name that a user typed: exactly, or else without regard to case and underscores."""
     if name in names:
         return names[name]
@@ -131,7 +134,9 @@ def find(name: str, names: Mapping[str, Any], noun: str) -> Any:
     raise ValueError(f"There is no {noun} called {name!r:.80}. {hint}")
 
 
-def build(identifier: Any, names: Mapping[str, Any], family: str, custom: CustomObjects) -> Any:
+def build(
+    identifier: object, names: Mapping[str, object], family: str, custom: CustomObjects
+) -> Any:
     """What `get` and `deserialize` do for both metrics and losses."""
     noun = "metric" if family == "metrics" else "loss"
     if isinstance(identifier, dict):

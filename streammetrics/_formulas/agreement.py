@@ -17,7 +17,7 @@ A rate that needs the true negatives takes them last.
 """
 
 
-def ratio(numerator: Any, denominator: Any, undefined: float = 0.0) -> Any:
+def ratio(numerator: float | ndarray, denominator: float | ndarray, undefined: float = 0.0) -> Any:
     """Divide numbers or NumPy arrays. Where the denominator is 0, the result is `undefined`."""
     if isinstance(denominator, float | int) and isinstance(numerator, float | int):
         return numerator / denominator if denominator else undefined

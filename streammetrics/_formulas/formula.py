@@ -39,7 +39,7 @@ class Formula:
 
     compute: Function
     samples: str
-    defaults: dict[str, Any]
+    defaults: dict[str, object]
     labels: tuple[Rule, ...]
     scores: Callable[[Settings], Rule | None]
     types: str
@@ -47,7 +47,7 @@ class Formula:
     batch_rules: BatchRules | None
     layout_for: LayoutFor | None
 
-    def __call__(self, *args: Any, **options: Any) -> Array:
+    def __call__(self, *args: object, **options: object) -> Array:
         return self.compute(*args, **options)
 
     @property
@@ -90,11 +90,13 @@ def require_entry_per_column(option: str, settings: Settings, shape: Shape, axis
         )
 
 
-def _hashable(value: Any) -> Any:
+def _hashable(value: object) -> object:
     return tuple(value) if isinstance(value, list) else value
 
 
-def _class_weight(given: Any, classes: int) -> tuple[float, ...]:
+def _class_weight(
+    given: Sequence[float] | dict[int, float] | None, classes: int
+) -> tuple[float, ...]:
     """As in Keras' `fit`, a class that a dict leaves out has weight 1."""
     if isinstance(given, dict) and max(given, default=0) < classes:
         return tuple(given.get(label, 1.0) for label in range(classes))
@@ -107,7 +109,7 @@ class BoundFormula(NamedTuple):
     """A formula with its options set, for batches of one batch spec."""
 
     formula: Formula
-    options: tuple[Any, ...]
+    options: tuple[object, ...]
     layout: Layout
     rules: tuple[Rule, ...]
     class_weight: tuple[float, ...]

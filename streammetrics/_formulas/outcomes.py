@@ -1,10 +1,10 @@
 """Measures that count right and wrong predictions: at thresholds, by class and by sample."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from streammetrics._backends import Array, Backend
-from streammetrics._backends.base import Bounds
+from streammetrics._backends.base import Bounds, Cells
 from streammetrics._formulas.thresholds import Cutoffs, log_odds
 from streammetrics._inputs.rules import Rule
 from streammetrics._inputs.samples import Samples
@@ -35,14 +35,14 @@ class Classes(NamedTuple):
         return actual, xp.where(p >= 2, xp.ids(p, limit), is_above) if self.may_be_ids else is_above
 
 
-def confusion(samples: Samples, classes: Classes) -> tuple[Any, ...]:
+def confusion(samples: Samples, classes: Classes) -> tuple[Array | Cells, ...]:
     """A flat table with a row per true class."""
     assert classes.size is not None
     actual, predicted = classes.of(samples)
     return (samples.table(actual * classes.size + predicted, classes.size**2),)
 
 
-def pair_outcomes(samples: Samples, classes: Classes) -> tuple[Any, ...]:
+def pair_outcomes(samples: Samples, classes: Classes) -> tuple[Array | Cells, ...]:
     """True positives, false positives and false negatives of each class."""
     actual, predicted = classes.of(samples)
     is_miss, size = actual != predicted, classes.size
@@ -84,18 +84,20 @@ def _without_masked(samples: Samples, scores: Array) -> Array:
 
 def at_thresholds(
     samples: Samples, cutoffs: Cutoffs, class_id: int | None = None, is_softmax: bool = False
-) -> tuple[Any, ...]:
+) -> tuple[Array, ...]:
     """True positives, false positives, false negatives and true negatives at one threshold."""
     xp, samples = samples.xp, one_column(samples, class_id, is_softmax)
     return xp.crosstab(samples.y, cutoffs.above(xp, samples.p), samples.weights)
 
 
-def at_or_above(samples: Samples, cutoffs: Cutoffs) -> tuple[Any, ...]:
+def at_or_above(samples: Samples, cutoffs: Cutoffs) -> tuple[Array, ...]:
     xp = samples.xp
     return xp.crosstab(xp.is_one(samples.y), cutoffs.above(xp, samples.p, True), samples.weights)
 
 
-def between_thresholds(samples: Samples, cutoffs: Cutoffs, by_column: bool = False) -> Any:
+def between_thresholds(
+    samples: Samples, cutoffs: Cutoffs, by_column: bool = False
+) -> Array | Cells:
     """The weight of negatives and positives in each bin: a flat (columns, bins, 2) table."""
     xp, size = samples.xp, 2 * len(cutoffs.thresholds) + 2
     bins = cutoffs.bins(xp, samples.p)
@@ -182,7 +184,7 @@ IDS_OR_PROBABILITIES = Rule(
 )
 
 
-def column_outcomes(samples: Samples, selection: Selection) -> tuple[Any, ...]:
+def column_outcomes(samples: Samples, selection: Selection) -> tuple[Array, ...]:
     """True positives, false positives and false negatives of each column."""
     return tuple(map(samples.total, selection.outcomes(samples)))
 
@@ -198,7 +200,7 @@ def row_outcomes(samples: Samples, selection: Selection) -> list[Array]:
 
 def mean_of_ratios(
     samples: Samples, numerators: Array, denominators: Array, zero_division: float | None
-) -> tuple[Any, ...]:
+) -> tuple[Array, Array]:
     """The weighted sum of the samples' ratios, and the sum of their weights.
 
     A ratio whose denominator is 0 counts as `zero_division`, or is skipped if that is None.

@@ -1,16 +1,21 @@
 """From whatever a user holds to arrays of one library."""
 
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import ndarray
+from numpy.typing import ArrayLike
 
 from streammetrics._backends import NUMPY, Array, Backend, Unreadable, backend_of, unwrapped
+from streammetrics._backends.base import DType
 from streammetrics._backends.keras_tensors import keras_mask
 from streammetrics._backends.numpy_types import PLAIN_TYPES, plain, widened
 from streammetrics._inputs.errors import InputError
+
+Input = ArrayLike | Any
+"""Numbers in a list, an array, a column or a tensor of any library."""
 
 MISSING_NAME = "\0missing"
 """Stands for a missing value in a column of text."""
@@ -39,7 +44,7 @@ def unmasked(x: Array) -> Array:
     return x.values if isinstance(x, Masked) else x
 
 
-def as_numpy(values: Any, argument: str) -> ndarray:
+def as_numpy(values: object, argument: str) -> ndarray:
     """Convert to an array of text or of one of `PLAIN_TYPES`. Any mask is dropped."""
     if type(values) is ndarray and values.dtype in PLAIN_TYPES:
         return values
@@ -66,7 +71,7 @@ def _unreadable(argument: str, error: Unreadable) -> InputError:
     return InputError(f"{argument} must be a dense array; received {error.args[0]}", error.args[1])
 
 
-def _from_container(values: Any) -> ndarray:
+def _from_container(values: object) -> ndarray:
     if isinstance(values, Mapping):
         raise Unreadable(
             f"a dict with keys {list(values)!r:.80}",
@@ -116,7 +121,7 @@ def _from_objects(array: ndarray) -> ndarray:
     return inferred.reshape(array.shape + inferred.shape[1:])
 
 
-def mask_of(values: Any) -> tuple[Any, type[Masked]] | None:
+def mask_of(values: object) -> tuple[Array, type[Masked]] | None:
     """Which values count, and what kind of mask says so; None if there is no mask."""
     if (padding := keras_mask(values)) is not None:
         return padding, Padded
@@ -126,7 +131,7 @@ def mask_of(values: Any) -> tuple[Any, type[Masked]] | None:
     return None
 
 
-def leaves(values: Any) -> Iterator[Any]:
+def leaves(values: object) -> Iterator[Array]:
     """Each array or other value inside nested dicts, and inside lists and tuples of arrays."""
     if isinstance(values, Mapping):
         values = list(values.values())
@@ -137,11 +142,13 @@ def leaves(values: Any) -> Iterator[Any]:
         yield from leaves(item)
 
 
-def _holds_arrays(item: Any) -> bool:
+def _holds_arrays(item: object) -> bool:
     return any(hasattr(x, "ndim") and not isinstance(x, np.generic) for x in leaves(item))
 
 
-def placed(xp: Backend, values: Any, like: Array, argument: str, float_type: Any = None) -> Array:
+def placed(
+    xp: Backend, values: object, like: Array, argument: str, float_type: DType = None
+) -> Array:
     """Convert values to the library `xp`, on the device of `like`. Text stays on the host.
 
     Python floats and float64 arrays of another library become `float_type`, if that is given.
@@ -167,7 +174,9 @@ def placed(xp: Backend, values: Any, like: Array, argument: str, float_type: Any
     return xp.constant(array, like, float_type if array.dtype == np.float64 else None)
 
 
-def converted(xp: Backend, values: Any, like: Array, argument: str, float_type: Any = None) -> Any:
+def converted(
+    xp: Backend, values: object, like: Array, argument: str, float_type: DType = None
+) -> Array | Masked:
     """Convert as `placed` does, but give a `Masked` if the values carry a mask."""
     if xp is NUMPY and type(values) is float:
         return np.array(values)
@@ -179,8 +188,8 @@ def converted(xp: Backend, values: Any, like: Array, argument: str, float_type: 
 
 
 def for_metrics(
-    inputs: Sequence[Any], names: Sequence[str], xp: Backend = NUMPY
-) -> tuple[Backend, list[Any]]:
+    inputs: Sequence[object], names: Sequence[str], xp: Backend = NUMPY
+) -> tuple[Backend, list[Array | Masked | None]]:
     """If any input is on an accelerator, all join it there; otherwise all are read as NumPy."""
     like = None
     for values in inputs if xp is NUMPY else ():
@@ -193,7 +202,7 @@ def for_metrics(
     return xp, arrays if xp is NUMPY else [_detached(xp, x) for x in arrays]
 
 
-def _detached(xp: Backend, values: Any) -> Any:
+def _detached(xp: Backend, values: Array | Masked | None) -> Array | Masked | None:
     if isinstance(values, Masked):
         return values._replace(values=_detached(xp, values.values))
     return values if values is None or isinstance(values, ndarray) else xp.detached(values)
@@ -230,7 +239,7 @@ def for_user_code(values: Any, argument: str) -> Any:
     return widened(array)
 
 
-def _dict_for_user_code(values: dict[Any, Any], argument: str) -> dict[Any, Any]:
+def _dict_for_user_code(values: dict[Hashable, Input], argument: str) -> dict[Hashable, Input]:
     """A batch may have a dict for each sample, so the usual entries are passed without a call."""
     found = dict(values)
     for key, x in found.items():
@@ -239,7 +248,7 @@ def _dict_for_user_code(values: dict[Any, Any], argument: str) -> dict[Any, Any]
     return found
 
 
-def _list_for_user_code(values: Sequence[Any], argument: str) -> Any:
+def _list_for_user_code(values: Sequence[object], argument: str) -> Sequence[object] | ndarray:
     first = _first_leaf(values)
     if isinstance(first, str | bytes):
         return values
@@ -257,7 +266,7 @@ def _list_for_user_code(values: Sequence[Any], argument: str) -> Any:
     return values if array.dtype.kind == "U" else for_user_code(array, argument)
 
 
-def _first_leaf(values: Any) -> Any:
+def _first_leaf(values: object) -> object:
     """The first item in nested lists that is not a list itself; None if there is none."""
     if not isinstance(values, list | tuple):
         return values

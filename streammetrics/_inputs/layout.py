@@ -290,7 +290,7 @@ class Alignment(NamedTuple):
     def weighted_shape(self) -> Shape:
         return (*self.positions, self.width) if self.layout.by_entry else self.positions
 
-    def arrange(self, xp: Backend, y: Any, p: Any, weights: Any) -> Arranged:
+    def arrange(self, xp: Backend, y: Array, p: Array, weights: Array) -> Arranged:
         layout = self.layout
         is_kept = is_real = None
         if self.weight_view is not None:

@@ -1,13 +1,13 @@
 """A block of samples, and the one mask that says which of them count."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from streammetrics._backends import NUMPY, Array, Backend
 from streammetrics._backends.base import Cells, both, lined_up
-from streammetrics._inputs.convert import unmasked
+from streammetrics._inputs.convert import Masked, unmasked
 from streammetrics._inputs.errors import InputError
 from streammetrics._inputs.layout import Alignment, Arranged, Layout, product
 from streammetrics._inputs.rules import FINITE_WEIGHTS, BrokenRule, Rule
@@ -163,7 +163,7 @@ def all_weights(xp: Backend, layout: Layout, arranged: Arranged) -> Array | None
 
 
 def position_weights(
-    xp: Backend, alignment: Alignment, y: Any, p: Any, weights: Any
+    xp: Backend, alignment: Alignment, y: Array, p: Array, weights: Array
 ) -> Array | None:
     """The weight of each position of a whole batch, which is 0 where its label is ignored."""
     layout, arranged = alignment.layout, alignment.arrange(xp, y, p, weights)
@@ -175,7 +175,9 @@ def position_weights(
 
 
 @np.errstate(all="ignore")
-def located(rule: Rule, alignment: Alignment, inputs: Sequence[Any]) -> InputError:
+def located(
+    rule: Rule, alignment: Alignment, inputs: Sequence[Array | Masked | None]
+) -> InputError:
     """Look at a whole batch on the host again, to say where it breaks a rule."""
     xp, layout = NUMPY, alignment.layout
     given = [unmasked(x) for x in inputs]

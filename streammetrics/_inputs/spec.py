@@ -1,10 +1,10 @@
 """The shapes and types of a batch, which are all that deciding how to read it may depend on."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from numpy import ndarray
 
-from streammetrics._backends import NUMPY, Backend, Shape
+from streammetrics._backends import NUMPY, Array, Backend, Shape
 from streammetrics._inputs.convert import Masked, Padded
 
 
@@ -25,7 +25,7 @@ class ArraySpec(NamedTuple):
         return self.type_name == "text"
 
 
-def array_spec(xp: Backend, values: Any) -> ArraySpec:
+def array_spec(xp: Backend, values: Array | Masked) -> ArraySpec:
     if isinstance(values, Masked):
         data = array_spec(xp, values.values)
         return ArraySpec(
@@ -57,7 +57,9 @@ class BatchSpec(NamedTuple):
         return len(shape) == len(self.p.shape) > 0 and length_of(shape, axis) > 1
 
 
-def spec_of(xp: Backend, y: Any, p: Any, weights: Any) -> BatchSpec:
+def spec_of(
+    xp: Backend, y: Array | Masked, p: Array | Masked, weights: Array | Masked | None
+) -> BatchSpec:
     return BatchSpec(
         array_spec(xp, y), array_spec(xp, p), None if weights is None else array_spec(xp, weights)
     )

@@ -1,10 +1,10 @@
 """The arguments of a loss, brought into one array library."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from streammetrics._backends import NUMPY, Array, Backend, backend_of
-from streammetrics._inputs.convert import converted, leaves, unmasked
+from streammetrics._inputs.convert import Masked, converted, leaves, unmasked
 from streammetrics._inputs.errors import InputError
 from streammetrics._inputs.spec import BatchSpec, array_spec, spec_of
 
@@ -13,12 +13,14 @@ class Batch(NamedTuple):
     """Labels, predictions and weights in the library `xp`. Each may be `Masked`."""
 
     xp: Backend
-    y: Any
-    p: Any
-    weights: Any = None
+    y: Array
+    p: Array
+    weights: Array = None
 
     @classmethod
-    def of(cls, y: Any, p: Any, weights: Any = None, keeps: tuple[type, ...] = ()) -> "Batch":
+    def of(
+        cls, y: object, p: object, weights: object = None, keeps: tuple[type, ...] = ()
+    ) -> "Batch":
         """Convert the arguments to the library of the tensors that may need a gradient.
 
         A container of arrays is left as it is if its type is in `keeps`.
@@ -30,12 +32,18 @@ class Batch(NamedTuple):
 
     @classmethod
     def beside(
-        cls, xp: Backend, like: Array, y: Any, p: Any, weights: Any, keeps: tuple[type, ...] = ()
+        cls,
+        xp: Backend,
+        like: Array,
+        y: object,
+        p: object,
+        weights: object,
+        keeps: tuple[type, ...] = (),
     ) -> "Batch":
         """Convert the arguments to the library `xp`, on the device of the tensor `like`."""
         float_type = None if like is None or like.dtype == xp.float64 else xp.float32
 
-        def moved(x: Any, argument: str) -> Any:
+        def moved(x: object, argument: str) -> Array:
             return x if _holds_arrays(x, keeps) else converted(xp, x, like, argument, float_type)
 
         y, p = moved(y, "y_true"), moved(p, "y_pred")
@@ -50,13 +58,13 @@ class Batch(NamedTuple):
         xp, y, p, weights = self
         return xp.on_whole_arrays(lambda *whole: function(Batch(xp, *whole)), y, p, weights)
 
-    def numbers(self, x: Any, argument: str) -> Array:
+    def numbers(self, x: Array | Masked, argument: str) -> Array:
         """The values of `x`, without any mask, in a type that is safe to compute in."""
         if array_spec(self.xp, x).is_text:
             raise InputError(f"{argument} must hold numbers; received text")
         return self.xp.widened(unmasked(x))
 
-    def floats(self, x: Any, argument: str) -> Array:
+    def floats(self, x: Array | Masked, argument: str) -> Array:
         """The values of `x` in float64, or in float32 if the predictions are narrower tensors."""
         xp, like = self.xp, next(leaves(unmasked(self.p)))
         is_wide = xp is NUMPY or getattr(like, "dtype", None) == xp.float64
@@ -72,11 +80,11 @@ class Batch(NamedTuple):
         return xp.as_result(loss, dtype)
 
 
-def _holds_arrays(x: Any, kinds: tuple[type, ...]) -> bool:
+def _holds_arrays(x: object, kinds: tuple[type, ...]) -> bool:
     return isinstance(x, kinds) and (isinstance(x, dict) or hasattr(next(leaves(x), None), "ndim"))
 
 
-def library_for(arguments: Sequence[Any]) -> tuple[Backend, Array]:
+def library_for(arguments: Sequence[object]) -> tuple[Backend, Array]:
     """The first library among the arguments that a gradient could need, and one of its tensors."""
     given = [(backend_of(x), x) for values in arguments for x in leaves(values)]
     found = [(xp, x) for xp, x in given if xp is not None]

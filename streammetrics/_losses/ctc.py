@@ -2,7 +2,6 @@
 
 import functools
 import math
-from typing import Any
 
 from streammetrics._backends import Array, Backend, Shape
 from streammetrics._backends.base import Bounds
@@ -40,7 +39,7 @@ def _logit_shape(batch: Batch) -> Shape:
     return p
 
 
-def with_blank_padding(batch: Batch, logit_length: Any) -> Batch:
+def with_blank_padding(batch: Batch, logit_length: object) -> Batch:
     """Make the blank certain in each frame beyond a sequence's length, so that it adds no loss."""
     xp, (sequences, frames, _) = batch.xp, _logit_shape(batch)
     logits = batch.floats(batch.p, "y_pred")

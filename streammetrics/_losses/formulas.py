@@ -151,7 +151,10 @@ def _joined(parts: Sequence[Terms], shape: tuple[int, ...]) -> Terms:
 
 
 def plan_for(
-    plans: dict[Any, Any], options: Hashable, batch: Batch, make: Callable[[Batch], LossPlan]
+    plans: dict[Hashable, LossPlan],
+    options: Hashable,
+    batch: Batch,
+    make: Callable[[Batch], LossPlan],
 ) -> LossPlan:
     """The plan in `plans` for these options and the batch's signature, or else `make(batch)`.
 
@@ -168,7 +171,7 @@ def plan_for(
         rows = p.shape[0] if p.ndim and p.shape[0] not in (0, 1) else None
         of_weights = None if weights is None else _signature(weights, rows)
         key = options, xp, _signature(y, rows), _signature(p, rows), of_weights
-    plan: LossPlan | None = plans.get(key) or plans.get((key, rows))
+    plan = plans.get(key) or plans.get((key, rows))
     if plan is None:
         if len(plans) >= _MOST_PLANS:
             plans.clear()

@@ -1,7 +1,6 @@
 """A user's own loss or function, whose samples are whatever it returns."""
 
 from collections.abc import Callable
-from typing import Any
 
 from streammetrics._backends import NUMPY, Array, backend_of
 from streammetrics._inputs.convert import Masked, for_user_code, leaves, placed, unmasked
@@ -12,18 +11,18 @@ from streammetrics._losses.masking import all_within, batch_terms
 from streammetrics._losses.terms import Terms
 
 
-def user_terms(function: Callable[[Any, Any], Any], batch: Batch, as_floats: bool) -> Terms:
+def user_terms(function: Callable[[Array, Array], object], batch: Batch, as_floats: bool) -> Terms:
     """Call a user's `function(y_true, y_pred)`, and line the weights up with what it returns."""
     xp, weights = batch.xp, unmasked(batch.weights)
 
-    def prepared(x: Any, argument: str) -> Any:
+    def prepared(x: Array, argument: str) -> Array:
         if isinstance(x, dict | tuple) and not isinstance(x, Masked):
             return x
         if as_floats:
             return batch.floats(x, argument)
         return for_user_code(unmasked(x), argument) if xp is NUMPY else batch.numbers(x, argument)
 
-    def values_of(y: Any, p: Any) -> Array:
+    def values_of(y: Array, p: Array) -> Array:
         values = function(y, p)
         tensors = [x for x in leaves({0: p, 1: y}) if backend_of(x) is xp]
         if backend_of(values) is not xp and any(map(xp.is_differentiable, tensors)):
@@ -48,7 +47,7 @@ def user_terms(function: Callable[[Any, Any], Any], batch: Batch, as_floats: boo
         rows = p[(slice(None), *(0,) * (p.ndim - 1))] if weights is None else weights
         values = xp.spread(values[(None,) * rows.ndim + (...,)], rows)
 
-    def with_mask_of(x: Any) -> Any:
+    def with_mask_of(x: Array) -> Array:
         if not isinstance(x, Masked):
             return values
         mask, shape = all_within(xp, x.is_kept, values.ndim), xp.shape(values)

@@ -1,15 +1,16 @@
 """The small accumulators. A plain sum is a `Variable`; tables and sketches have their own files."""
 
 import math
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy import ndarray
 
 from streammetrics._backends import Array, Backend
 from streammetrics._formulas.moments import Moments
+from streammetrics._inputs.convert import Input
 from streammetrics._inputs.schema import CHOICES, COLUMNS, Schema, require_same_width
-from streammetrics._state.storage import MOST_ENTRIES, decode_array
+from streammetrics._state.storage import MOST_ENTRIES, StoredArray, decode_array
 from streammetrics._state.variable import Variable
 
 
@@ -23,13 +24,13 @@ class PerOutput(Variable):
     def shape(self) -> tuple[int, ...]:
         return (max(np.size(self.raw), self.declared_shape[0] or 1),)
 
-    def step(self, xp: Backend, high: Array, low: Array, amount: Any) -> Array:
+    def step(self, xp: Backend, high: Array, low: Array, amount: Array) -> Array:
         return xp.zeros_like(high) + xp.reshape(xp.constant(0, high) + amount, (-1,))
 
-    def _combine(self, mine: Any, theirs: Any) -> Any:
+    def _combine(self, mine: float | ndarray, theirs: float | ndarray) -> float | ndarray:
         return mine + theirs
 
-    def load(self, dumped: Any) -> None:
+    def load(self, dumped: StoredArray) -> None:
         if 0 in dumped["shape"]:
             raise ValueError(f"{self.name!r} has no outputs")
         super().load(dumped)
@@ -74,7 +75,7 @@ class RunningMoments(Variable):
             return np.zeros(self.shape)
         return Moments.stacked([self.raw]).reshape(self.shape)
 
-    def assign(self, value: Any) -> Self:
+    def assign(self, value: Input) -> Self:
         array = np.array(value, float).reshape(8, -1)
         self.set(Moments(*array) if array.any() else None)
         return self
@@ -129,12 +130,12 @@ class StatusVariable(Variable):
     def value(self) -> ndarray:
         return np.array([*self.raw.schema, self.raw.has_data], float)
 
-    def assign(self, value: Any) -> Self:
+    def assign(self, value: Input) -> Self:
         *schema, has_data = map(int, np.broadcast_to(value, 5))
         self.set(Status(Schema(*schema), bool(has_data)))
         return self
 
-    def load(self, dumped: Any) -> None:
+    def load(self, dumped: StoredArray) -> None:
         numbers = decode_array(dumped).tolist()
         largest = *Schema(COLUMNS, MOST_ENTRIES, True, len(CHOICES)), True
         if not all(

@@ -1,15 +1,16 @@
 """State that grows with the data."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy import ndarray
+from numpy.typing import DTypeLike
 
 from streammetrics._backends.numpy_types import widened
 from streammetrics._inputs.convert import as_numpy
 from streammetrics._inputs.errors import InputError
-from streammetrics._state.storage import decode_array, encode_array
+from streammetrics._state.storage import StoredArray, decode_array, encode_array
 from streammetrics._state.variable import State, require_within_limit
 
 _OVERHEAD_BYTES = 128
@@ -26,7 +27,7 @@ class _Chunks(NamedTuple):
     arrays: list[ndarray]
     used: int = 0
     rows: int = 0
-    dtype: np.dtype[Any] = np.dtype(np.float64)
+    dtype: np.dtype[np.generic] = np.dtype(np.float64)
     """The type that the arrays have once they are joined."""
     size: int = 0
     """The number of values in all rows."""
@@ -39,7 +40,7 @@ class _Chunks(NamedTuple):
     def nbytes(self) -> int:
         return self.size * self.dtype.itemsize + self.used * _OVERHEAD_BYTES
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         """A pickle leaves out the rows that were rolled back."""
         return type(self), (self.own, *self[1:])
 
@@ -54,7 +55,7 @@ class ArrayList(State):
     def __init__(self, name: str) -> None:
         super().__init__(name, _Chunks([]))
 
-    def append(self, rows: Any) -> None:
+    def append(self, rows: object) -> None:
         """Keep a copy of an array, whose first axis counts rows. A single number is one row."""
         if type(rows) is not ndarray and isinstance(rows, ndarray) and np.ma.is_masked(rows):
             raise InputError(
@@ -80,7 +81,7 @@ class ArrayList(State):
         arrays += new.own
         self.set(joined)
 
-    def _joint_type(self, old: _Chunks, new: _Chunks) -> np.dtype[Any]:
+    def _joint_type(self, old: _Chunks, new: _Chunks) -> np.dtype[np.generic]:
         old_shape, new_shape = old.arrays[0].shape[1:], new.arrays[0].shape[1:]
         if old_shape == new_shape and old.dtype == new.dtype:
             return old.dtype
@@ -112,7 +113,7 @@ class ArrayList(State):
             return np.empty(0)
         return np.concatenate(chunks.own, dtype=chunks.dtype, casting="unsafe")
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> ndarray:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> ndarray:
         return np.asarray(self.value, dtype)
 
     def __len__(self) -> int:
@@ -131,10 +132,10 @@ class ArrayList(State):
             if (chunks := other.raw).used:
                 self._extend(chunks)
 
-    def dump(self) -> Any:
+    def dump(self) -> StoredArray:
         return encode_array(self.value)
 
-    def load(self, dumped: Any) -> None:
+    def load(self, dumped: StoredArray) -> None:
         array = decode_array(dumped)
         self.reset()
         self._add(array)

@@ -23,7 +23,7 @@ FORMAT_VERSION = 2
 EVERY_WORKER = "all"
 
 
-def sealed(contents: Mapping[str, Any]) -> str:
+def sealed(contents: Mapping[str, object]) -> str:
     """JSON, after eight hexadecimal digits of its checksum."""
     text = json.dumps(contents, separators=(",", ":"), allow_nan=False)
     return f"{zlib.crc32(text.encode()):08x}{text}"
@@ -68,7 +68,7 @@ def require_consistent(accumulators: Sequence[Variable], schema: Schema) -> None
     require_within_limit(longest * bytes_per_column, f"{longest} columns", fix)
 
 
-def _marked(node: Any) -> Any:
+def _marked(node: object) -> object:
     """Each metric in a state of format 1, marked for `upgraded` to find when it is loaded."""
     if isinstance(node, list):
         return [_marked(item) for item in node]
@@ -85,7 +85,8 @@ def upgraded(variables: list[list[Any]], names: list[str], has_sketch: bool) -> 
     the metric that a string had chosen as a part of its own, and put a curve's scores in buckets.
     """
     own = names[: names.index("reading")]
-    old, schema = dict(variables[: len(own)]), Schema()
+    old: dict[str, Any] = dict(variables[: len(own)])
+    schema = Schema()
     if "choice" in old:
         chosen = old.pop("choice")
         old = (
@@ -121,7 +122,7 @@ def upgraded(variables: list[list[Any]], names: list[str], has_sketch: bool) -> 
     return [[name, encode_array(array)] for name, array in arrays.items()] + others
 
 
-def as_far_as_stored(config: Any, stored: Any, is_member: bool = False) -> Any:
+def as_far_as_stored(config: object, stored: object, is_member: bool = False) -> Any:
     """Today's configuration, as format 1 would have had it.
 
     Format 1 lacks the newer arguments. Also, a member of a collection that was given as a string

@@ -5,7 +5,7 @@ it is full or someone reads the sketch.
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy import ndarray
@@ -144,7 +144,7 @@ class Sketch(Variable):
     def value(self) -> ndarray:
         return _padded(self.tables())
 
-    def assign(self, value: Any) -> Self:
+    def assign(self, value: object) -> Self:
         array = np.asarray(value, np.float64)
         self._require_shape(array.shape)
         require_sketch_within_limit(len(array) or 1)
@@ -164,10 +164,11 @@ def _with_empty_buffer(histograms: tuple[Histogram, ...]) -> _Contents:
     return _Contents(columns, histograms, free_bytes=_buffer_bytes(columns, histograms))
 
 
-def _detached(array: Any) -> Any:
+def _detached(array: ndarray | None) -> ndarray | None:
     """Copy a slice, which would otherwise keep all of a larger array alive."""
-    is_slice = array is not None and getattr(array.base, "nbytes", 0) > array.nbytes
-    return array.copy() if is_slice else array
+    if array is not None and getattr(array.base, "nbytes", 0) > array.nbytes:
+        return array.copy()
+    return array
 
 
 def _union(parts: list[_Contents]) -> _Contents:

@@ -93,7 +93,7 @@ class Table(Variable):
                 transaction.undos[object()] = partial(self.raw.put, places.copy(), old)
         np.add.at(self.raw.reshape(-1), places.astype(np.intp, copy=False), amounts)
 
-    def assign(self, value: Any) -> Self:
+    def assign(self, value: object) -> Self:
         super().assign(value)
         if isinstance(self.raw, ndarray) or self.raw:
             self.set(np.ascontiguousarray(self.view))
@@ -105,7 +105,7 @@ class Table(Variable):
                 self.grow(raw.shape[0])
                 self.add(raw if isinstance(raw, ndarray) else Cells(*raw[1:]))
 
-    def dump(self) -> Any:
+    def dump(self) -> object:
         raw = self.raw
         if isinstance(raw, ndarray) and 4 * np.count_nonzero(raw) > raw.size:
             return super().dump()

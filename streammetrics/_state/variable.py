@@ -8,6 +8,7 @@ from typing import Any, Protocol, Self
 import numpy as np
 from numpy import ndarray
 from numpy.lib.mixins import NDArrayOperatorsMixin
+from numpy.typing import ArrayLike, DTypeLike
 
 from streammetrics._backends import Array, Backend
 from streammetrics._backends.numpy_types import widened
@@ -31,9 +32,9 @@ class State:
     pending: Pending | None = None
     """The stream whose queued batches have yet to reach this state. Any access folds them."""
 
-    def __init__(self, name: str, initial: Any) -> None:
+    def __init__(self, name: str, initial: object) -> None:
         self.name = name
-        self.initial = initial
+        self.initial: Any = initial
         self._raw = initial
 
     @property
@@ -42,7 +43,7 @@ class State:
             pending.flush()
         return self._raw
 
-    def set(self, raw: Any) -> None:
+    def set(self, raw: object) -> None:
         if (pending := self.pending) is not None:
             pending.flush()
         transaction = current_transaction()
@@ -50,7 +51,7 @@ class State:
             transaction.undos[id(self)] = partial(setattr, self, "_raw", self._raw)
         self._raw = raw
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"_raw": self.raw, "pending": None}
 
     def parts(self) -> Iterable[Any]:
@@ -76,7 +77,7 @@ class State:
     def merge(self, others: Sequence[Self]) -> None:
         raise NotImplementedError
 
-    def dump(self) -> Any:
+    def dump(self) -> object:
         """The value, in built-in types."""
         raise NotImplementedError
 
@@ -96,7 +97,7 @@ class Variable(State, NDArrayOperatorsMixin):
         self,
         name: str,
         shape: tuple[int | None, ...] = (),
-        initial: Any = 0.0,
+        initial: object = 0.0,
         dtype: str = "float64",
         aggregation: Aggregation = "sum",
     ) -> None:
@@ -124,7 +125,7 @@ class Variable(State, NDArrayOperatorsMixin):
     def numpy(self) -> ndarray:
         return self.value
 
-    def assign(self, value: Any) -> Self:
+    def assign(self, value: object) -> Self:
         array = widened(as_numpy(value, self.name)).astype(self.dtype)
         if array.ndim:
             self._require_shape(array.shape)
@@ -146,13 +147,13 @@ class Variable(State, NDArrayOperatorsMixin):
                 f"received shape {shape}"
             )
 
-    def assign_add(self, value: Any) -> Self:
+    def assign_add(self, value: object) -> Self:
         return self._assign_with(np.add, value)
 
-    def assign_sub(self, value: Any) -> Self:
+    def assign_sub(self, value: object) -> Self:
         return self._assign_with(np.subtract, value)
 
-    def _assign_with(self, combine: np.ufunc, value: Any) -> Self:
+    def _assign_with(self, combine: np.ufunc, value: object) -> Self:
         current = self.raw if np.isscalar(self.raw) else self.view
         return self.assign(combine(current, widened(as_numpy(value, self.name)).astype(self.dtype)))
 
@@ -160,7 +161,7 @@ class Variable(State, NDArrayOperatorsMixin):
         """Add a statistic from the engine, which needs no check of its shape."""
         self.set(self.raw + amount)
 
-    def is_replaced(self) -> Any:
+    def is_replaced(self) -> bool | ndarray:
         """True for the entries of which `step` gives the new value, and not an increment."""
         return False
 
@@ -195,7 +196,7 @@ class Variable(State, NDArrayOperatorsMixin):
             "Keep a sum and a count, or declare 'max' or 'min'.",
         )
 
-    def dump(self) -> Any:
+    def dump(self) -> object:
         return encode_array(self.value)
 
     def load(self, dumped: Any) -> None:
@@ -208,10 +209,10 @@ class Variable(State, NDArrayOperatorsMixin):
     def declared_bytes(self) -> int:
         return 8 * math.prod(length or 1 for length in self.declared_shape)
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> ndarray:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> ndarray:
         return np.asarray(self.value, dtype)
 
-    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
         arrays = [x.value if isinstance(x, Variable) else x for x in inputs]
         if method == "at" and isinstance(inputs[0], Variable):
             ufunc.at(*arrays)
@@ -224,7 +225,7 @@ class Variable(State, NDArrayOperatorsMixin):
     def __getitem__(self, index: Any) -> Any:
         return self.value[index]
 
-    def __setitem__(self, index: Any, value: Any) -> None:
+    def __setitem__(self, index: Any, value: ArrayLike) -> None:
         array = self.value
         array[index] = value
         self.assign(array)

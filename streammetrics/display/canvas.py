@@ -39,7 +39,7 @@ def new_axes(width: float, height: float) -> Axes:
     return matplotlib("pyplot").subplots(figsize=(width, height), layout="constrained")[1]
 
 
-def panels(ax: Any, titles: Collection[str], width: float, height: float) -> list[Axes]:
+def panels(ax: Axes, titles: Collection[str], width: float, height: float) -> list[Axes]:
     """Axes for each title: the user's own, or else a new grid with panels of this size."""
     if ax is not None:
         given = list(np.ravel(ax))
@@ -75,7 +75,7 @@ def add_grid(ax: Axes, axis: str = "both") -> None:
     ax.set_axisbelow(True)
 
 
-def add_legend(ax: Axes, location: str = "best", **placement: Any) -> None:
+def add_legend(ax: Axes, location: str = "best", **placement: object) -> None:
     """List the named lines of this call, of earlier calls and of the user, if they are few."""
     lines = [
         line

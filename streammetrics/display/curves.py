@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy import ndarray
@@ -37,7 +37,7 @@ def draw_curves(ax: Axes, is_roc: bool, model: str, measure: str, curves: Sequen
     """Draw each curve, or the mean of many. `model` goes before their names in the legend."""
     ax = canvas.new_axes(4.8, 4.6) if ax is None else ax
     first, earlier = len(ax.get_lines()), _earlier_plots(ax)
-    style: dict[str, Any] = {"linestyle": canvas.LINE_STYLES[earlier % len(canvas.LINE_STYLES)]}
+    style: dict[str, object] = {"linestyle": canvas.LINE_STYLES[earlier % len(canvas.LINE_STYLES)]}
     if not is_roc:
         curves = [_from_recall_zero(curve) for curve in curves]
     if len(curves) > _MOST_CURVES:
@@ -104,7 +104,7 @@ def _from_recall_zero(curve: Curve) -> Curve:
     return curve._replace(x=np.append(x, 0 * x[-1:]), y=np.append(y, y[-1:]), marked=marked)
 
 
-def _draw_curve(ax: Axes, model: str, measure: str, curve: Curve, style: dict[str, Any]) -> None:
+def _draw_curve(ax: Axes, model: str, measure: str, curve: Curve, style: dict[str, object]) -> None:
     x, y = ([], []) if math.isnan(curve.value) else (curve.x, curve.y)
     if curve.marked is not None:
         style = style | {"marker": "o", "markevery": [curve.marked]}
@@ -113,7 +113,12 @@ def _draw_curve(ax: Axes, model: str, measure: str, curve: Curve, style: dict[st
 
 
 def _draw_mean(
-    ax: Axes, is_roc: bool, model: str, measure: str, curves: Sequence[Curve], style: dict[str, Any]
+    ax: Axes,
+    is_roc: bool,
+    model: str,
+    measure: str,
+    curves: Sequence[Curve],
+    style: dict[str, object],
 ) -> None:
     """The mean height at each `x`, in a band from the 10th to the 90th percentile."""
     defined = [x for x in curves if x.weight and len(x.x) and not math.isnan(x.value)]
@@ -143,7 +148,7 @@ def _on_grid(curve: Curve, is_roc: bool) -> ndarray:
     return np.asarray(y[x.searchsorted(_MEAN_GRID).clip(max=len(x) - 1)])
 
 
-def _draw_counts(ax: Axes, weight: ndarray, floor: float, color: Any) -> None:
+def _draw_counts(ax: Axes, weight: ndarray, floor: float, color: object) -> None:
     width = 1 / len(weight)
     centres = (np.arange(len(weight)) + 0.5) * width
     heights = weight.clip(0) / (weight.max() if weight.max() > 0 else 1) * _STRIP_HEIGHT * 0.55

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from streammetrics.display import canvas
 from streammetrics.display.canvas import PLAIN, Axes
@@ -22,7 +22,7 @@ class Series(NamedTuple):
     best_epoch: int | None
 
 
-def draw_epochs(ax: Any, series: Sequence[Series]) -> Axes:
+def draw_epochs(ax: Axes, series: Sequence[Series]) -> Axes:
     """Draw on a panel for each metric, or all on `ax` if that is one axes. Return the first."""
     by_metric: dict[str, list[Series]] = {}
     for one in series:
@@ -63,7 +63,7 @@ def _draw_panel(ax: Axes, title: str, series: Sequence[Series]) -> None:
     used = len({line.get_color() for line in ax.get_lines() if line.get_gid()})
     for one in lines:
         split, kind = _split(one.name)
-        style: dict[str, Any] = {"marker": "." if len(one.by_epoch) <= _MOST_DOTS else ""}
+        style: dict[str, object] = {"marker": "." if len(one.by_epoch) <= _MOST_DOTS else ""}
         if len(kinds) > 1:  # The colour tells the class or metric, and the dashes tell the data.
             style["linestyle"] = canvas.LINE_STYLES[splits.index(split) % len(canvas.LINE_STYLES)]
         style["color"] = f"C{used + (kinds[kind] if len(kinds) > 1 else splits.index(split))}"

@@ -24,7 +24,7 @@ def group_table(scalars: ScalarsByGroup, support: Mapping[Any, float]) -> Result
     return ResultTable(["group", *names, "support"], rows, has_support=True)
 
 
-def group_bars(ax: Any, scalars: ScalarsByGroup, names: Sequence[str] | None = None) -> Axes:
+def group_bars(ax: Axes, scalars: ScalarsByGroup, names: Sequence[str] | None = None) -> Axes:
     """Draw a panel for each scalar, with a bar for each group, and return the first panel."""
     known = _names(scalars)
     bounds = canvas.interval_bounds(known)
@@ -48,7 +48,7 @@ def _names(scalars: ScalarsByGroup) -> list[str]:
     return list(dict.fromkeys(name for own in scalars.values() for name in own))
 
 
-def _draw_bars(ax: Axes, name: str, groups: list[Any], values: np.ndarray) -> None:
+def _draw_bars(ax: Axes, name: str, groups: Sequence[object], values: np.ndarray) -> None:
     """`values` has a row for each group: the value, and then the bounds if there are any."""
     places = np.arange(len(groups))
     if len(groups) > _MOST_BARS:

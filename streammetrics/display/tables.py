@@ -46,8 +46,8 @@ class ResultTable(str):
     def __new__(
         cls,
         header: Sequence[str],
-        rows: Iterable[Sequence[Any]],
-        summary: Iterable[Sequence[Any]] = (),
+        rows: Iterable[Sequence[object]],
+        summary: Iterable[Sequence[object]] = (),
         has_support: bool = False,
     ) -> Self:
         body, last = list(map(tuple, rows)), list(map(tuple, summary))
@@ -57,7 +57,7 @@ class ResultTable(str):
         self._has_support = has_support
         return self
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return type(self), (self._header, self._rows, self._summary, self._has_support)
 
     def to_dict(self) -> dict[Any, Any]:

@@ -7,7 +7,7 @@ It works on an empty clone, so one metric can serve as the template for several 
 import contextlib
 import importlib
 import sys
-from typing import TYPE_CHECKING, Any, overload
+from typing import TYPE_CHECKING, overload
 
 from streammetrics._backends.extras import require
 from streammetrics._backends.versions import require_version
@@ -74,7 +74,7 @@ def as_keras(metric: Template) -> "KerasLoss | KerasMetrics":
     return KerasLoss(metric) if isinstance(metric, Loss) else adapt(empty_clone(metric, "as_keras"))
 
 
-def as_torchmetric(metric: Template, **options: Any) -> "TorchMetric":
+def as_torchmetric(metric: Template, **options: object) -> "TorchMetric":
     """Turn a metric into a `torchmetrics.Metric`, such as Lightning logs.
 
     Args:

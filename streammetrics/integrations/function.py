@@ -51,7 +51,11 @@ class MetricFunction:
         return self._template.clone()(y_true, y_pred, **keywords)
 
     def _for_lightgbm(
-        self, y_true: object, y_pred: object, sizes: Sequence[int] | None, keywords: dict[str, Any]
+        self,
+        y_true: object,
+        y_pred: object,
+        sizes: Sequence[int] | None,
+        keywords: dict[str, object],
     ) -> list[tuple[str, float, bool]]:
         """The name and value of each number in the result, and whether higher is better."""
         metric = self._template.clone()

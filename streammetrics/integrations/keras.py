@@ -14,6 +14,7 @@ import keras
 import numpy as np
 
 from streammetrics import metrics
+from streammetrics._backends import Array
 from streammetrics._backends.keras_tensors import keras_mask
 from streammetrics._backends.versions import require_version
 from streammetrics._base.stateful import Stateful
@@ -51,10 +52,10 @@ class KerasMetric(keras.metrics.Metric):
         if direction := getattr(metric, "direction", None):
             self._direction = {"max": "up", "min": "down"}[direction]  # For mode="auto".
 
-    def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
+    def update_state(self, y_true: Array, y_pred: Array, sample_weight: Array = None) -> None:
         self._feed([y_true, y_pred], sample_weight)
 
-    def _feed(self, inputs: list[Any], sample_weight: Any) -> None:
+    def _feed(self, inputs: list[Array], sample_weight: Array) -> None:
         if _is_building():
             return
         if (count := self._host.count_processes()) > 1:
@@ -72,7 +73,7 @@ class KerasMetric(keras.metrics.Metric):
                 self._trial = _tried_on_zeros(self.metric, *batch[:-1])
         self._host.at_each_step(self._update_in_step, *batch)
 
-    def _update_in_step(self, *batch: Any) -> None:
+    def _update_in_step(self, *batch: object) -> None:
         # An error that crosses a compiled step loses its type, and under JAX the model's weights.
         try:
             with _LOCK:
@@ -92,7 +93,7 @@ class KerasMetric(keras.metrics.Metric):
             _with_unraised_errors.clear()
             raise error
 
-    def result(self) -> Any:
+    def result(self) -> Array | dict[str, Array]:
         if _is_building():
             return keras.ops.zeros(())
         if self._host.is_tracing():
@@ -108,7 +109,7 @@ class KerasMetric(keras.metrics.Metric):
             keras.tree.map_structure(lambda x: x * np.nan, logs) if self._deferred_error else logs
         )
 
-    def _read(self) -> Any:
+    def _read(self) -> Array | dict[str, Array]:
         self._raise_deferred_error()
         return keras.tree.map_structure(keras.ops.convert_to_tensor, _logs(self.metric))
 
@@ -137,7 +138,7 @@ class KerasMetric(keras.metrics.Metric):
 class KerasTracker(KerasMetric):
     """What `as_keras` returns for a metric of values, which a custom `train_step` updates."""
 
-    def update_state(self, values: Any, *weights: Any, **keywords: Any) -> None:  # type: ignore[override]
+    def update_state(self, values: Array, *weights: Array, **keywords: Array) -> None:  # type: ignore[override]
         """Take in `values, sample_weight=None`."""
         if len(weights) + len(keywords) > 1 or keywords.keys() - {"sample_weight"}:
             raise ValueError(
@@ -173,12 +174,12 @@ def _is_building() -> bool:
     return bool(in_symbolic_scope())
 
 
-def _constant(values: Any) -> Any:
+def _constant(values: Array) -> Array:
     """JAX cannot differentiate a call to the host, even one whose outcome the loss ignores."""
     return keras.ops.stop_gradient(keras.ops.convert_to_tensor(values))
 
 
-def _masked(weights: Any, mask: Any) -> Any:
+def _masked(weights: Array, mask: Array) -> Array:
     if weights is None or mask is None:
         return mask if weights is None else weights
     weights = keras.ops.convert_to_tensor(weights)
@@ -194,7 +195,7 @@ def _update(metric: Stateful, *batch: object) -> None:
     metric.update_state(*inputs, **keywords)
 
 
-def _tried_on_zeros(metric: Stateful, *tensors: Any) -> Stateful:
+def _tried_on_zeros(metric: Stateful, *tensors: Array) -> Stateful:
     """A clone whose result has the shape that a batch like this one gives it."""
     trial = metric.clone()
     with contextlib.suppress(ValueError):  # Only the real batch can tell what is wrong.

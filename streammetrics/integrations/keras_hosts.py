@@ -2,11 +2,13 @@
 
 import contextlib
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
+
+from streammetrics._backends import Array
 
 T = TypeVar("T")
 Logs = NDArray[np.float32] | dict[str, NDArray[np.float32]]
@@ -29,14 +31,14 @@ class Host:
         """In it, calls run at once although a step is being traced."""
         raise NotImplementedError
 
-    def now(self, action: Callable[..., T], *arguments: Any) -> T:
+    def now(self, action: Callable[..., T], *arguments: object) -> T:
         """Act after all steps so far have finished."""
         return action(*arguments)
 
-    def at_each_step(self, action: Callable[..., None], *tensors: Any) -> None:
+    def at_each_step(self, action: Callable[..., None], *tensors: Array) -> None:
         raise NotImplementedError
 
-    def read_at_each_step(self, read: Callable[[], Logs], like: Logs) -> Any:
+    def read_at_each_step(self, read: Callable[[], Logs], like: Logs) -> Array | dict[str, Array]:
         raise NotImplementedError
 
     def count_processes(self) -> int:
@@ -49,7 +51,7 @@ class TorchHost(Host):
         is_distributed = distributed.is_available() and distributed.is_initialized()
         return int(distributed.get_world_size()) if is_distributed else 1
 
-    def now(self, action: Callable[..., T], *arguments: Any) -> T:
+    def now(self, action: Callable[..., T], *arguments: object) -> T:
         outcome: T = sys.modules["torch"].compiler.disable(action)(*arguments)
         return outcome
 
@@ -66,15 +68,15 @@ class TensorFlowHost(Host):
         scope: contextlib.AbstractContextManager[object] = sys.modules["tensorflow"].init_scope()
         return scope
 
-    def at_each_step(self, action: Callable[..., None], *tensors: Any) -> None:
-        def call(*arrays: Any) -> list[Any]:
+    def at_each_step(self, action: Callable[..., None], *tensors: Array) -> None:
+        def call(*arrays: Array) -> list[Array]:
             given = iter(arrays)
             action(*(None if x is None else next(given) for x in tensors))
             return []
 
         self._call_back(call, [x for x in tensors if x is not None], 0)
 
-    def read_at_each_step(self, read: Callable[[], Logs], like: Logs) -> Any:
+    def read_at_each_step(self, read: Callable[[], Logs], like: Logs) -> Array | dict[str, Array]:
         from streammetrics._backends.tf_function import with_static_shapes
 
         tf = sys.modules["tensorflow"]
@@ -86,7 +88,9 @@ class TensorFlowHost(Host):
             return nest.pack_sequence_as(like, [tf.ensure_shape(x, ()) for x in values])
         return with_static_shapes(self.owner.metric, values[0], like)
 
-    def _call_back(self, action: Callable[..., Any], tensors: list[Any], outputs: int) -> Any:
+    def _call_back(
+        self, action: Callable[..., Sequence[np.ndarray]], tensors: list[Array], outputs: int
+    ) -> list[Array]:
         from streammetrics._backends.tf_function import call_back, is_under_xla
 
         if is_under_xla():
@@ -118,25 +122,27 @@ class JaxHost(Host):
         scope: contextlib.AbstractContextManager[object] = jax.ensure_compile_time_eval()
         return scope
 
-    def now(self, action: Callable[..., T], *arguments: Any) -> T:
+    def now(self, action: Callable[..., T], *arguments: object) -> T:
         sys.modules["jax"].effects_barrier()
         return action(*arguments)
 
-    def at_each_step(self, action: Callable[..., None], *tensors: Any) -> None:
+    def at_each_step(self, action: Callable[..., None], *tensors: Array) -> None:
         self._call_back(action, None, tensors)
 
-    def read_at_each_step(self, read: Callable[[], Logs], like: Logs) -> Any:
-        def conforming_logs() -> Any:
+    def read_at_each_step(self, read: Callable[[], Logs], like: Logs) -> Array | dict[str, Array]:
+        def conforming_logs() -> object:
             logs = _with_keys_of(like, read())
             return sys.modules["jax"].tree.map(_with_shape_of, like, logs)
 
         return self._call_back(conforming_logs, like, ())
 
-    def _call_back(self, action: Callable[..., Any], like: Any, tensors: tuple[Any, ...]) -> Any:
+    def _call_back(
+        self, action: Callable[..., object], like: Logs | None, tensors: tuple[Array, ...]
+    ) -> Any:
         import jax
         from jax.experimental import io_callback
 
-        def call(token: Any, tensors: Any) -> Any:
+        def call(token: Array, tensors: object) -> tuple[Array, object]:
             return token, action(*jax.tree.map(np.asarray, tensors))
 
         token = self.token.value

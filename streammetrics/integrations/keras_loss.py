@@ -6,7 +6,7 @@ import attrs
 import keras
 
 from streammetrics import losses
-from streammetrics._backends import without_autograph
+from streammetrics._backends import Array, without_autograph
 from streammetrics._backends.keras_tensors import logits_behind
 
 # Those that Keras computes from the logits, where TensorFlow can find them.
@@ -31,14 +31,14 @@ class KerasLoss(keras.losses.Loss):
             self._of_logits = attrs.evolve(loss, from_logits=True)  # type: ignore[misc]
 
     @without_autograph
-    def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Any:
+    def __call__(self, y_true: Array, y_pred: Array, sample_weight: Array = None) -> Array:
         # Keras' own method would cast class ids to floats, and would multiply by the weights only
         # afterwards, when it is too late for weight 0 to remove a NaN.
         if self._of_logits is not None and (logits := logits_behind(y_pred)) is not None:
             return self._of_logits(y_true, logits, sample_weight)
         return _as_tensor(self.loss(y_true, y_pred, sample_weight), self.dtype)
 
-    def call(self, y_true: Any, y_pred: Any) -> Any:
+    def call(self, y_true: Array, y_pred: Array) -> Array:
         return _as_tensor(self.loss.call(y_true, y_pred), self.dtype)
 
     def get_config(self) -> dict[str, Any]:
@@ -50,11 +50,11 @@ class KerasLoss(keras.losses.Loss):
         return cls(loss, config["name"])
 
 
-def registered_objects(config: Any) -> dict[str, Any]:
+def registered_objects(config: Any) -> dict[str, object]:
     """The user's classes and functions that a config names, as far as Keras has been given them."""
     # `register_keras_serializable` files a class under "package>name", and a config has the name.
     by_name = {key.rpartition(">")[2]: x for key, x in keras.saving.get_custom_objects().items()}
-    found: dict[str, Any] = {}
+    found: dict[str, object] = {}
     for key, value in config.items() if isinstance(config, dict) else enumerate(config):
         if isinstance(value, dict | list | tuple):
             found |= registered_objects(value)
@@ -63,5 +63,5 @@ def registered_objects(config: Any) -> dict[str, Any]:
     return {name: x for name, x in found.items() if x is not None}
 
 
-def _as_tensor(values: Any, dtype: str) -> Any:
+def _as_tensor(values: Array, dtype: str) -> Array:
     return values if keras.ops.is_tensor(values) else keras.ops.convert_to_tensor(values, dtype)

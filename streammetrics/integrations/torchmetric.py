@@ -12,7 +12,7 @@ from streammetrics.integrations.lightning import is_about_to_reset, saving_train
 from streammetrics.loop import MetricCollection, synchronize
 
 
-def adapt(metric: Stateful, **options: Any) -> "TorchMetric":
+def adapt(metric: Stateful, **options: object) -> "TorchMetric":
     if isinstance(metric, MetricCollection):
         return TorchCollection(metric, **options)
     return TorchMetric(metric, **options)
@@ -23,7 +23,7 @@ class TorchMetric(torchmetrics.Metric):
 
     is_differentiable = False
 
-    def __init__(self, metric: Stateful, **options: Any) -> None:
+    def __init__(self, metric: Stateful, **options: object) -> None:
         super().__init__(**options)
         self.metric = metric
         self._takes_values = metric._feeding().takes_values
@@ -101,7 +101,7 @@ class TorchMetric(torchmetrics.Metric):
         """Whether `state_dict` holds the state. As in torchmetrics, at first it does not."""
         self._is_persistent = mode
 
-    def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, *_: object) -> None:
+    def _save_to_state_dict(self, destination: dict[str, object], prefix: str, *_: object) -> None:
         if not self._is_persistent:
             return
         # A rank of None stands for the data of all ranks.
@@ -139,7 +139,7 @@ class TorchMetric(torchmetrics.Metric):
 class TorchCollection(TorchMetric):
     """One update for all members. Lightning's `log_dict` finds them through `items`."""
 
-    def __init__(self, metric: MetricCollection, **options: Any) -> None:
+    def __init__(self, metric: MetricCollection, **options: object) -> None:
         super().__init__(metric, **options)
         self.members = torch.nn.ModuleList(_Member(self, metric.prefix + name) for name in metric)
 
@@ -187,7 +187,7 @@ def _rank() -> int:
     return int(torch.distributed.get_rank()) if is_distributed else 0
 
 
-def _as_tensors(result: Any) -> Any:
+def _as_tensors(result: object) -> Any:
     if hasattr(result, "_asdict"):
         result = result._asdict()
     if isinstance(result, dict):

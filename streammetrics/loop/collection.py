@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, Self, TypeVar
 
-from streammetrics._backends import active_compiler
+from streammetrics._backends import Array, active_compiler
 from streammetrics._backends.torch_modes import evaluating
 from streammetrics._base.stateful import Feeding, Scalar, Stateful, named_scalars
 from streammetrics._config import serialization
@@ -16,6 +16,7 @@ from streammetrics._engine.host_calls import compiled_call, on_host
 from streammetrics._engine.recipe import Member
 from streammetrics._engine.stream import Stream
 from streammetrics._engine.update import update
+from streammetrics._inputs.convert import Input
 from streammetrics._inputs.errors import InputError
 from streammetrics._state.transaction import atomically
 from streammetrics.display import reprs
@@ -28,7 +29,6 @@ from streammetrics.loop.ownership import Ownership
 from streammetrics.loop.progress import with_bar
 from streammetrics.metrics.inferred import Inferred
 from streammetrics.metrics.members import Members, named_members
-from streammetrics.metrics.streaming import Input
 
 T = TypeVar("T")
 Outputs = Mapping[str | None, Mapping[str, Stateful]]
@@ -113,7 +113,7 @@ class MetricCollection(Stateful):
     def _reconfigure(self, attribute: str) -> None:
         """The prefix may change, since it has no bearing on the state."""
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         self._ownership.require_all()
         return super().__getstate__() | {"_known_feed": None, "_ownership": None}
 
@@ -144,7 +144,11 @@ class MetricCollection(Stateful):
         return self._feed.names
 
     def update_state(
-        self, y_true: Input = None, y_pred: Input = None, sample_weight: Input = None, **values: Any
+        self,
+        y_true: Input = None,
+        y_pred: Input = None,
+        sample_weight: Input = None,
+        **values: Input,
     ) -> None:
         """Give a batch to every member or, if any member refuses it, to none.
 
@@ -184,7 +188,11 @@ class MetricCollection(Stateful):
 
     @blamed
     def _inputs(
-        self, y_true: Input = None, y_pred: Input = None, sample_weight: Input = None, **values: Any
+        self,
+        y_true: Input = None,
+        y_pred: Input = None,
+        sample_weight: Input = None,
+        **values: Input,
     ) -> Sequence[object] | None:
         feed = self._feed
         if feed.called_members:
@@ -205,7 +213,9 @@ class MetricCollection(Stateful):
         """
         return {self.prefix + name: member.result() for name, member in self._nested().items()}
 
-    def _scalars(self, result: Any, class_names: Sequence[object] | None) -> Iterator[Scalar]:
+    def _scalars(
+        self, result: Mapping[str, object], class_names: Sequence[object] | None
+    ) -> Iterator[Scalar]:
         for name, member in self._nested().items():
             own = result[self.prefix + name]
             if getattr(own, "ndim", 0) > 1:  # A matrix would flood a log with its cells.
@@ -272,7 +282,7 @@ class MetricCollection(Stateful):
         if history is not None:
             history._record(named_scalars(self, None), self)
 
-    def progress(self, batches: Iterable[T], **options: Any) -> Iterator[T]:
+    def progress(self, batches: Iterable[T], **options: object) -> Iterator[T]:
         """Loop over batches with a bar that shows the running results. Needs the `progress` extra.
 
         Reading a result waits for the device, so the values on the bar are renewed at most once a
@@ -298,7 +308,7 @@ class MetricCollection(Stateful):
     def evaluate(
         self,
         batches: Iterable[Batch],
-        model: Callable[[Any], Any] | None = None,
+        model: Callable[[Array], Input] | None = None,
         progress: bool = False,
         **functions: BatchFunction,
     ) -> dict[str, Any]:
@@ -366,7 +376,7 @@ class MetricCollection(Stateful):
         # Each member compares its own configuration when it merges.
         return {"metrics": sorted(self._by_name)}
 
-    def _arguments(self) -> dict[str, Any]:
+    def _arguments(self) -> dict[str, object]:
         members = [
             [output, *item] for output, named in self._outputs.items() for item in named.items()
         ]

@@ -1,7 +1,7 @@
 """The state that lets a collection continue an epoch from a checkpoint."""
 
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Self
 
 from streammetrics._state.variable import State
 
@@ -41,5 +41,5 @@ class OpenEpoch(State):
         self.was_cut_short = False
         self.set(bool(dumped))
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"_raw": self.dump(), "is_running": False, "was_cut_short": False}

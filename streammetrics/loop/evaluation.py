@@ -2,17 +2,17 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
 
+from streammetrics._backends import Array
+from streammetrics._inputs.convert import Input
 from streammetrics._inputs.errors import InputError
 from streammetrics.loop.keywords import Keywords
 from streammetrics.losses.base import Loss
 from streammetrics.metrics.rows import count_rows
-from streammetrics.metrics.streaming import Input
 from streammetrics.metrics.wrapped import MeanMetricWrapper
 
 Batch = Sequence[Input] | Mapping[str, Input]
-BatchFunction = Callable[[Any, Any], Input]
+BatchFunction = Callable[[Array, Array], Input]
 
 
 def require_functions(functions: Mapping[str, object]) -> None:
@@ -31,7 +31,7 @@ def require_functions(functions: Mapping[str, object]) -> None:
 
 def arguments_of(
     batch: Batch,
-    model: Callable[[Any], Input] | None,
+    model: Callable[[Array], Input] | None,
     functions: Mapping[str, BatchFunction],
     keywords: Keywords,
 ) -> dict[str, Input]:

@@ -10,7 +10,7 @@ from streammetrics._backends import NUMPY, Array, backend_of
 from streammetrics._base.stateful import Stateful
 from streammetrics._engine.keywords import KeywordWeights
 from streammetrics._engine.recipe import InputMap, Keyword, Member
-from streammetrics._inputs.convert import Padded, as_numpy, converted
+from streammetrics._inputs.convert import Input, Padded, as_numpy, converted
 from streammetrics._inputs.errors import InputError
 from streammetrics._inputs.layout import ignored_ids
 from streammetrics._inputs.ragged import padded_rows
@@ -18,7 +18,7 @@ from streammetrics._inputs.spec import spec_of
 from streammetrics.loop.keywords import Keywords
 from streammetrics.metrics.members import agreed, optional_keywords
 from streammetrics.metrics.rows import count_rows, first_column
-from streammetrics.metrics.streaming import Input, StreamingMetric
+from streammetrics.metrics.streaming import StreamingMetric
 from streammetrics.metrics.wrapped import MeanMetricWrapper
 
 _ARGUMENTS = "y_true", "y_pred", "sample_weight"
@@ -69,7 +69,9 @@ class Feed:
         self.is_direct = self.outputs == [None] and not (self.called_members or self._sources)
         """Whether the engine can take the arguments as they are."""
 
-    def _add(self, name: str, member: Stateful, output: InputMap, shared: dict[str, Any]) -> None:
+    def _add(
+        self, name: str, member: Stateful, output: InputMap, shared: dict[str, object]
+    ) -> None:
         feeding, optional = member._feeding(), optional_keywords(member)
         required, position, value = feeding.keywords, len(self.names), None
         if feeding.takes_values:
@@ -214,7 +216,7 @@ def _countable(y_true: Input, value: Keyword) -> Input:
     return np.full(count_rows(labels), max(value.ignored, default=0) + 1)
 
 
-def _shape_and_mask_of(y_pred: Any) -> Array:
+def _shape_and_mask_of(y_pred: Input) -> Array:
     """Zeros in place of the predictions, which then need not leave their device."""
     shape = tuple(y_pred.shape) if hasattr(y_pred, "shape") else np.shape(y_pred)
     zeros = np.broadcast_to(np.float32(0), shape)

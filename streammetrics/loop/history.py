@@ -12,8 +12,9 @@ from streammetrics._base.stateful import Scalar
 from streammetrics._config.fields import blamed, configured
 from streammetrics._config.options import NOT_NEGATIVE, TEXT, integer_from, one_of
 from streammetrics._inputs.errors import InputError
-from streammetrics._state.storage import decode_array, encode_array
+from streammetrics._state.storage import StoredArray, decode_array, encode_array
 from streammetrics.display import ResultTable
+from streammetrics.display.canvas import Axes
 from streammetrics.display.epochs import Series, draw_epochs
 
 _DIRECTION = one_of(None, "min", "max")
@@ -369,7 +370,7 @@ class History(Checkpointed):
         return ResultTable(["epoch", *self.history], rows)
 
     @blamed
-    def plot(self, ax: Any = None, *, names: Sequence[str] | None = None) -> Any:
+    def plot(self, ax: Axes = None, *, names: Sequence[str] | None = None) -> Axes:
         """Draw the series by epoch, with a panel for each metric. It needs the `plot` extra.
 
         Names that differ only in a prefix such as "train_", "val_" or "test_" share a panel, and so
@@ -400,7 +401,7 @@ class History(Checkpointed):
             series.append(Series(name, metric, self._measurements(name), best_epoch))
         return draw_epochs(ax, series)
 
-    def _dump(self) -> dict[str, Any]:
+    def _dump(self) -> dict[str, object]:
         series, empty = [], set(range(len(self)))
         for name in self.history:
             measured = self._measurements(name)
@@ -449,7 +450,7 @@ class History(Checkpointed):
         return self.report()._repr_html_()
 
 
-def _decoded_series(stored_epochs: Any, stored_values: Any) -> dict[int, float]:
+def _decoded_series(stored_epochs: StoredArray, stored_values: StoredArray) -> dict[int, float]:
     epochs, values = decode_array(stored_epochs), decode_array(stored_values)
     is_list = epochs.shape == values.shape == (values.size,)
     if not (is_list and epochs.dtype == np.int64 and values.dtype == np.float64):

@@ -16,6 +16,7 @@ from streammetrics._backends.base import both
 from streammetrics._config.fields import Configured, blamed
 from streammetrics._config.options import CHECKS, Reduction
 from streammetrics._formulas.formula import Formula
+from streammetrics._inputs.convert import Input
 from streammetrics._inputs.errors import Advice, InputError
 from streammetrics._inputs.layout import product
 from streammetrics._losses.batch import Batch
@@ -60,7 +61,7 @@ class Loss(Configured):
         self.name, self.reduction, self.dtype = name, reduction, dtype
         self.__attrs_post_init__()
 
-    def call(self, y_true: Any, y_pred: Any) -> Array:
+    def call(self, y_true: Array, y_pred: Array) -> Array:
         """Compute the loss of each sample, before weights and reduction.
 
         Returns:
@@ -76,7 +77,7 @@ class Loss(Configured):
     @outside_old_dynamo
     @blamed
     def __call__(
-        self, y_true: Any, y_pred: Any, sample_weight: Any = None, **keywords: Any
+        self, y_true: Input, y_pred: Input, sample_weight: Input = None, **keywords: Input
     ) -> Array:
         """Compute the weighted and reduced loss of a batch.
 
@@ -112,7 +113,7 @@ class Loss(Configured):
         is_reduced = not self._is_unmodified and (terms.is_broadcast or terms.values.ndim == 0)
         return mean if is_reduced else mean / replicas
 
-    def _with_keywords(self, batch: Batch, **unknown: Any) -> Batch:
+    def _with_keywords(self, batch: Batch, **unknown: object) -> Batch:
         """The batch as the further keywords of a call change it."""
         if unknown:
             raise TypeError(f"{type(self).__name__} takes no argument {next(iter(unknown))!r}")
@@ -163,7 +164,7 @@ class BuiltInLoss(Loss):
 
     @outside_old_dynamo
     @blamed
-    def call(self, y_true: Any, y_pred: Any) -> Array:
+    def call(self, y_true: Array, y_pred: Array) -> Array:
         batch = Batch.of(y_true, y_pred)
         return batch.run(lambda x: self._own_terms(x)._replace(weights=None).per_sample(x.xp))
 

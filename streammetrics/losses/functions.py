@@ -1,5 +1,6 @@
 """The losses as functions. Each reduces the last axis, or `axis`, and takes no weights."""
 
+from collections.abc import Hashable
 from typing import Any
 
 from streammetrics._backends import NUMPY, Array, outside_old_dynamo
@@ -7,16 +8,17 @@ from streammetrics._config.options import Ignored, Numbers, checked
 from streammetrics._formulas import crossentropy, margins, regression, similarity
 from streammetrics._formulas.formula import Formula
 from streammetrics._formulas.pinball import pinball as pinball_formula
+from streammetrics._inputs.convert import Input
 from streammetrics._inputs.errors import InputError
 from streammetrics._losses.batch import Batch, library_for
 from streammetrics._losses.formulas import LossPlan, plan_for
 
 _SCALARS = frozenset({bool, int, float, type(None)})
-_plans: dict[Any, Any] = {}
+_plans: dict[Hashable, LossPlan] = {}
 
 
 @outside_old_dynamo
-def run(formula: Formula, y_true: Any, y_pred: Any, **options: Any) -> Array:
+def run(formula: Formula, y_true: Input, y_pred: Input, **options: object) -> Array:
     """The body of a public function."""
 
     def new_plan(batch: Batch) -> LossPlan:
@@ -45,7 +47,7 @@ def _for_metric(y_true: Any, y_pred: Any) -> Batch:
     return Batch.beside(xp, like, y_true, y_pred, None)
 
 
-def mean_squared_error(y_true: Any, y_pred: Any) -> Array:
+def mean_squared_error(y_true: Input, y_pred: Input) -> Array:
     """The usual loss for regression, which punishes large errors most.
 
     Each element's loss is `(y_pred - y_true) ** 2`.
@@ -66,7 +68,7 @@ def mean_squared_error(y_true: Any, y_pred: Any) -> Array:
     return run(regression.mean_squared_error, y_true, y_pred)
 
 
-def mean_absolute_error(y_true: Any, y_pred: Any) -> Array:
+def mean_absolute_error(y_true: Input, y_pred: Input) -> Array:
     """A loss for regression that outliers sway less than they do the squared error.
 
     Each element's loss is `abs(y_pred - y_true)`.
@@ -87,7 +89,7 @@ def mean_absolute_error(y_true: Any, y_pred: Any) -> Array:
     return run(regression.mean_absolute_error, y_true, y_pred)
 
 
-def mean_absolute_percentage_error(y_true: Any, y_pred: Any) -> Array:
+def mean_absolute_percentage_error(y_true: Input, y_pred: Input) -> Array:
     """A loss for regression that measures each error in percent of its target.
 
     Each element's loss is `100 * abs(y_pred - y_true) / max(abs(y_true), 1e-7)`.
@@ -109,7 +111,7 @@ def mean_absolute_percentage_error(y_true: Any, y_pred: Any) -> Array:
     return run(regression.mean_absolute_percentage_error, y_true, y_pred)
 
 
-def mean_squared_logarithmic_error(y_true: Any, y_pred: Any) -> Array:
+def mean_squared_logarithmic_error(y_true: Input, y_pred: Input) -> Array:
     """A loss for targets that are not negative and span several orders of magnitude.
 
     Each element's loss is `(log(1 + y_pred) - log(1 + y_true)) ** 2`. Values below 1e-7, negative
@@ -132,7 +134,7 @@ def mean_squared_logarithmic_error(y_true: Any, y_pred: Any) -> Array:
     return run(regression.mean_squared_logarithmic_error, y_true, y_pred)
 
 
-def huber(y_true: Any, y_pred: Any, delta: float = 1.0) -> Array:
+def huber(y_true: Input, y_pred: Input, delta: float = 1.0) -> Array:
     """A loss for regression that is quadratic for small errors and linear for large ones.
 
     With `e = abs(y_pred - y_true)`, each element's loss is `e ** 2 / 2` if `e <= delta`, and
@@ -155,7 +157,7 @@ def huber(y_true: Any, y_pred: Any, delta: float = 1.0) -> Array:
     return run(regression.huber, y_true, y_pred, delta=delta)
 
 
-def log_cosh(y_true: Any, y_pred: Any) -> Array:
+def log_cosh(y_true: Input, y_pred: Input) -> Array:
     """A smooth loss for regression that outliers sway less than they do the squared error.
 
     Each element's loss is `log(cosh(y_pred - y_true))`.
@@ -176,7 +178,7 @@ def log_cosh(y_true: Any, y_pred: Any) -> Array:
     return run(regression.log_cosh, y_true, y_pred)
 
 
-def pinball(y_true: Any, y_pred: Any, quantile: float | Numbers = 0.5) -> Array:
+def pinball(y_true: Input, y_pred: Input, quantile: float | Numbers = 0.5) -> Array:
     """The loss for quantile regression, which is lowest for predictions of that quantile.
 
     With `e = y_true - y_pred`, each element's loss is `max(quantile * e, (quantile - 1) * e)`.
@@ -199,7 +201,7 @@ def pinball(y_true: Any, y_pred: Any, quantile: float | Numbers = 0.5) -> Array:
     return run(pinball_formula, y_true, y_pred, quantile=quantile)
 
 
-def poisson(y_true: Any, y_pred: Any) -> Array:
+def poisson(y_true: Input, y_pred: Input) -> Array:
     """The loss for a model that predicts how often something happens.
 
     Each element's loss is `y_pred - y_true * log(y_pred + 1e-7)`.
@@ -220,7 +222,7 @@ def poisson(y_true: Any, y_pred: Any) -> Array:
     return run(regression.poisson, y_true, y_pred)
 
 
-def cosine_similarity(y_true: Any, y_pred: Any, axis: int = -1) -> Array:
+def cosine_similarity(y_true: Input, y_pred: Input, axis: int = -1) -> Array:
     """A loss that turns predicted vectors towards their targets, whatever their length.
 
     A sample's loss is `-sum(y_true * y_pred) / (norm(y_true) * norm(y_pred))`, which is minus the
@@ -244,7 +246,7 @@ def cosine_similarity(y_true: Any, y_pred: Any, axis: int = -1) -> Array:
     return run(similarity.cosine_similarity, y_true, y_pred, axis=axis)
 
 
-def hinge(y_true: Any, y_pred: Any) -> Array:
+def hinge(y_true: Input, y_pred: Input) -> Array:
     """The loss of a support vector machine, for two classes.
 
     Each element's loss is `max(0, 1 - y_true * y_pred)`.
@@ -265,7 +267,7 @@ def hinge(y_true: Any, y_pred: Any) -> Array:
     return run(margins.hinge, y_true, y_pred)
 
 
-def squared_hinge(y_true: Any, y_pred: Any) -> Array:
+def squared_hinge(y_true: Input, y_pred: Input) -> Array:
     """The square of the hinge loss, which is smooth and punishes large mistakes more.
 
     Each element's loss is `max(0, 1 - y_true * y_pred) ** 2`.
@@ -286,7 +288,7 @@ def squared_hinge(y_true: Any, y_pred: Any) -> Array:
     return run(margins.squared_hinge, y_true, y_pred)
 
 
-def categorical_hinge(y_true: Any, y_pred: Any, *, axis: int = -1) -> Array:
+def categorical_hinge(y_true: Input, y_pred: Input, *, axis: int = -1) -> Array:
     """The hinge loss for several classes, which wants the true class to lead by 1.
 
     A sample's loss is `max(0, 1 + wrong - right)`. Here `right = sum(y_true * y_pred)` is the score
@@ -309,7 +311,7 @@ def categorical_hinge(y_true: Any, y_pred: Any, *, axis: int = -1) -> Array:
     return run(margins.categorical_hinge, y_true, y_pred, axis=axis)
 
 
-def kl_divergence(y_true: Any, y_pred: Any, *, axis: int = -1) -> Array:
+def kl_divergence(y_true: Input, y_pred: Input, *, axis: int = -1) -> Array:
     """How far a predicted distribution is from a target one, as in knowledge distillation.
 
     A sample's loss is `sum(y_true * log(y_true / y_pred))` over the classes. Both arguments are
@@ -332,8 +334,8 @@ def kl_divergence(y_true: Any, y_pred: Any, *, axis: int = -1) -> Array:
 
 
 def binary_crossentropy(
-    y_true: Any,
-    y_pred: Any,
+    y_true: Input,
+    y_pred: Input,
     from_logits: bool = False,
     label_smoothing: float = 0.0,
     axis: int = -1,
@@ -375,8 +377,8 @@ def binary_crossentropy(
 
 
 def categorical_crossentropy(
-    y_true: Any,
-    y_pred: Any,
+    y_true: Input,
+    y_pred: Input,
     from_logits: bool = False,
     label_smoothing: float = 0.0,
     axis: int = -1,
@@ -409,8 +411,8 @@ def categorical_crossentropy(
 
 
 def sparse_categorical_crossentropy(
-    y_true: Any,
-    y_pred: Any,
+    y_true: Input,
+    y_pred: Input,
     from_logits: bool = False,
     ignore_class: Ignored | None = None,
     axis: int = -1,
@@ -448,8 +450,8 @@ def sparse_categorical_crossentropy(
 
 
 def binary_focal_crossentropy(
-    y_true: Any,
-    y_pred: Any,
+    y_true: Input,
+    y_pred: Input,
     apply_class_balancing: bool = False,
     alpha: float = 0.25,
     gamma: float = 2.0,
@@ -501,8 +503,8 @@ def binary_focal_crossentropy(
 
 
 def categorical_focal_crossentropy(
-    y_true: Any,
-    y_pred: Any,
+    y_true: Input,
+    y_pred: Input,
     alpha: float | Numbers = 0.25,
     gamma: float = 2.0,
     from_logits: bool = False,
@@ -543,8 +545,8 @@ def categorical_focal_crossentropy(
 
 
 def sparse_categorical_focal_crossentropy(
-    y_true: Any,
-    y_pred: Any,
+    y_true: Input,
+    y_pred: Input,
     alpha: float | Numbers = 0.25,
     gamma: float = 2.0,
     from_logits: bool = False,
@@ -587,7 +589,7 @@ def sparse_categorical_focal_crossentropy(
 
 
 def categorical_generalized_cross_entropy(
-    y_true: Any, y_pred: Any, q: float, *, ignore_class: Ignored | None = None, axis: int = -1
+    y_true: Input, y_pred: Input, q: float, *, ignore_class: Ignored | None = None, axis: int = -1
 ) -> Array:
     """A loss for several classes that tolerates some wrong labels.
 

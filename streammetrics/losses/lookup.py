@@ -15,7 +15,7 @@ SHORT_NAMES = {
 }
 
 
-def get(identifier: Any) -> Any:
+def get(identifier: object) -> Any:
     """Look up a loss by its name, or build it from a config.
 
     The name of a class, such as `"Huber"`, gives a new object with default arguments. The name of a
@@ -35,7 +35,7 @@ def get(identifier: Any) -> Any:
     return deserialize(identifier)
 
 
-def serialize(loss: Any) -> Any:
+def serialize(loss: object) -> Any:
     """Describe a loss in plain data, which can be stored as JSON.
 
     Args:
@@ -52,7 +52,7 @@ def serialize(loss: Any) -> Any:
     return serialization.encode(loss)
 
 
-def deserialize(name: Any, custom_objects: CustomObjects = None) -> Any:
+def deserialize(name: object, custom_objects: CustomObjects = None) -> Any:
     """Rebuild a loss from what `serialize` or Keras 3 wrote.
 
     It builds only this package's losses and those in `custom_objects`, and imports nothing.

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 from streammetrics._backends import Array, outside_old_dynamo
 from streammetrics._config.fields import configured, option
 from streammetrics._config.options import INTEGER, NOT_NEGATIVE, Ignored, Reduction, one_or_list
 from streammetrics._formulas import overlap
+from streammetrics._inputs.convert import Input
 from streammetrics._inputs.errors import Advice, InputError, twins
 from streammetrics._losses.batch import Batch, library_for
 from streammetrics._losses.circle import circle_terms
@@ -214,12 +214,12 @@ class CTC(BuiltInLoss):
     def _own_terms(self, batch: Batch) -> Terms:
         return ctc_terms(batch)
 
-    def _with_keywords(self, batch: Batch, logit_length: Any = None, **others: Any) -> Batch:
+    def _with_keywords(self, batch: Batch, logit_length: Input = None, **others: object) -> Batch:
         batch = super()._with_keywords(batch, **others)
         return batch if logit_length is None else with_blank_padding(batch, logit_length)
 
 
-def dice(y_true: Any, y_pred: Any, axis: int | Sequence[int] | None = None) -> Array:
+def dice(y_true: Input, y_pred: Input, axis: int | Sequence[int] | None = None) -> Array:
     """A loss for segmentation that rewards the overlap of two masks.
 
     The loss is `1 - 2 * sum(y_true * y_pred) / (sum(y_true) + sum(y_pred) + 1e-7)`.
@@ -244,8 +244,8 @@ def dice(y_true: Any, y_pred: Any, axis: int | Sequence[int] | None = None) -> A
 
 
 def tversky(
-    y_true: Any,
-    y_pred: Any,
+    y_true: Input,
+    y_pred: Input,
     alpha: float = 0.5,
     beta: float = 0.5,
     axis: int | Sequence[int] | None = None,
@@ -278,10 +278,10 @@ def tversky(
 
 @outside_old_dynamo
 def circle(
-    y_true: Any,
-    y_pred: Any,
-    ref_labels: Any = None,
-    ref_embeddings: Any = None,
+    y_true: Input,
+    y_pred: Input,
+    ref_labels: Input = None,
+    ref_embeddings: Input = None,
     remove_diagonal: bool = True,
     gamma: float = 80,
     margin: float = 0.4,
@@ -329,7 +329,7 @@ def circle(
         raise error.blame("circle") from None
 
 
-def ctc(y_true: Any, y_pred: Any, *, logit_length: Any = None) -> Array:
+def ctc(y_true: Input, y_pred: Input, *, logit_length: Input = None) -> Array:
     """Connectionist temporal classification, the loss for speech and handwriting recognition.
 
     A path picks one class in each frame, and spells what is left once repeats are merged and blanks

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import warnings
-from typing import Any
 
 from attrs import field
 
@@ -18,6 +17,7 @@ from streammetrics._inputs.layout import with_score_rows
 from streammetrics._inputs.samples import Samples
 from streammetrics._inputs.schema import ELEMENTS, Schema, by_shape
 from streammetrics._inputs.spec import BatchSpec, length_of
+from streammetrics._state.statistics import Statistic
 from streammetrics.metrics.means import MeanOfFormula, WeightedMean, mean_recipe
 
 
@@ -203,7 +203,7 @@ class SparseTopKCategoricalAccuracy(_TopK):
     axis: int = field(default=-1, kw_only=True)
 
 
-def _all_right(samples: Samples, cutoffs: Cutoffs) -> tuple[Any, ...]:
+def _all_right(samples: Samples, cutoffs: Cutoffs) -> tuple[Statistic, ...]:
     _, fp, fn = outcomes.row_outcomes(samples, outcomes.Selection(None, cutoffs))
     rows = samples.changed(samples.y, samples.p, samples.row_weights())
     return rows.total(fp + fn == 0), rows.weight()

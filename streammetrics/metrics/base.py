@@ -3,9 +3,10 @@
 import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, ClassVar, Literal, TypeVar
+from typing import Any, ClassVar, Literal, Self, TypeVar
 
 import numpy as np
+from numpy import ndarray
 
 from streammetrics._backends import backend_of
 from streammetrics._backends.numpy_types import rounded, widened
@@ -76,7 +77,7 @@ class Metric(Stateful):
         self.dtype = self.dtype or "float64"
         super().__attrs_post_init__()
 
-    def __init_subclass__(cls, **kwargs: Any) -> None:
+    def __init_subclass__(cls, **kwargs: object) -> None:
         if "result" in vars(cls):
             cls.result = _returning_snapshots(cls.result)  # type: ignore[method-assign]
         super().__init_subclass__(**kwargs)
@@ -90,7 +91,7 @@ class Metric(Stateful):
         """Whether the `update_state` that `author` defines computes with NumPy on its own."""
         return True
 
-    def __setattr__(self, attribute: str, value: Any) -> None:
+    def __setattr__(self, attribute: str, value: object) -> None:
         known = self.__dict__.get(attribute) if self._is_set_up else None
         if isinstance(known, Variable) and not isinstance(value, Variable | None):
             known.assign(value)  # As in `self.total = self.total + x`.
@@ -100,8 +101,8 @@ class Metric(Stateful):
     def add_variable(
         self,
         shape: Sequence[int | None] = (),
-        initializer: Any = "zeros",
-        dtype: Any = None,
+        initializer: object = "zeros",
+        dtype: object = None,
         aggregation: Aggregation = "sum",
         name: str | None = None,
     ) -> Variable:
@@ -143,8 +144,8 @@ class Metric(Stateful):
     def add_weight(
         self,
         shape: Sequence[int] = (),
-        initializer: Any = None,
-        dtype: Any = None,
+        initializer: object = None,
+        dtype: object = None,
         name: str | None = None,
         *,
         aggregation: str = "sum",
@@ -186,7 +187,7 @@ class Metric(Stateful):
         """
         return self._track(ArrayList(name or f"list_{len(self._declared)}"))
 
-    def _merge(self, others: list[Any]) -> None:
+    def _merge(self, others: list[Self]) -> None:
         super()._merge(others)
         self._require_lists_within_limit()
 
@@ -220,11 +221,11 @@ class Metric(Stateful):
         """Hook: the names for the entries of an array result."""
         return getattr(self, "class_names", None) or given
 
-    def _trials(self) -> Any:
+    def _trials(self) -> float | ndarray:
         """Hook: the `Scalar.trials` of the result, or of each of its entries."""
         return math.inf
 
-    def _scalars(self, result: Any, class_names: Sequence[object] | None) -> Iterator[Scalar]:
+    def _scalars(self, result: object, class_names: Sequence[object] | None) -> Iterator[Scalar]:
         names = self._class_names(class_names)
         found = list(_flattened(result, [] if names is None else list(map(str, names))))
         trials = np.ravel(self._trials()).tolist()
@@ -252,7 +253,7 @@ def _held(path: str, value: object) -> Iterator[tuple[str, Stateful]]:
             yield from _held(f"{path}/{key}" if path else str(key), item)
 
 
-def _flattened(result: Any, names: list[str]) -> Iterator[tuple[tuple[str, ...], float]]:
+def _flattened(result: object, names: list[str]) -> Iterator[tuple[tuple[str, ...], float]]:
     """Each number in a result, with the keys and the class names or indices that lead to it."""
     if isinstance(result, dict):
         for key, item in result.items():
@@ -265,7 +266,7 @@ def _flattened(result: Any, names: list[str]) -> Iterator[tuple[tuple[str, ...],
         yield path, float(array[index])
 
 
-def _snapshot(value: Any, dtype: str | None) -> Any:
+def _snapshot(value: object, dtype: str | None) -> object:
     """A result as Python floats or new arrays, which later updates cannot change."""
     if isinstance(value, float) and dtype == "float64":
         return float(value)
@@ -279,23 +280,23 @@ def _snapshot(value: Any, dtype: str | None) -> Any:
     return array if array.ndim else float(array)
 
 
-def _returning_snapshots(result: Callable[..., Any]) -> Callable[..., Any]:
+def _returning_snapshots(result: Callable[..., object]) -> Callable[..., Any]:
     @functools.wraps(result)
-    def wrapper(self: Metric, *args: Any, **kwargs: Any) -> Any:
+    def wrapper(self: Metric, *args: object, **kwargs: object) -> object:
         return _snapshot(result(self, *args, **kwargs), self.dtype)
 
     return wrapper
 
 
-def _guarded(update_state: Callable[..., Any]) -> Callable[..., Any]:
+def _guarded(update_state: Callable[..., object]) -> Callable[..., Any]:
     """Give a user's `update_state` NumPy, watch what it changes, and undo that if it raises."""
 
     @functools.wraps(update_state)
-    def wrapper(self: Metric, *args: Any, **kwargs: Any) -> Any:
+    def wrapper(self: Metric, *args: object, **kwargs: object) -> object:
         inputs = [for_user_code(x, f"argument {i}") for i, x in enumerate(args, 1)]
         keywords = {key: for_user_code(x, key) for key, x in kwargs.items()}
 
-        def update() -> Any:
+        def update() -> object:
             on_rollback(functools.partial(object.__setattr__, self, "__dict__", vars(self).copy()))
             is_watched = not is_built_in(type(self))  # Built-in metrics declare all their state.
             before = fingerprints(self) if is_watched else {}
@@ -315,7 +316,7 @@ def _guarded(update_state: Callable[..., Any]) -> Callable[..., Any]:
     return wrapper
 
 
-def _has_samples(inputs: list[Any], keywords: dict[str, Any]) -> bool:
+def _has_samples(inputs: list[Any], keywords: dict[str, object]) -> bool:
     """Whether a batch has any row whose weight is not 0."""
     weights = keywords.get("sample_weight", inputs[2] if len(inputs) == 3 else None)
     # A sample may have empty parts, as an image without boxes has, so only the first axis counts.

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 from attrs import field
 
 from streammetrics._backends import Array, Backend
+from streammetrics._backends.base import Cells
 from streammetrics._config.fields import configured, snake_case
 from streammetrics._config.options import Ignored, Names
 from streammetrics._engine.host_calls import reads_state
@@ -22,8 +22,9 @@ from streammetrics._inputs.layout import Layout, with_score_rows
 from streammetrics._inputs.samples import Samples
 from streammetrics._inputs.schema import ELEMENTS, ROWS, Schema, by_shape
 from streammetrics._inputs.spec import BatchSpec
-from streammetrics._state.statistics import dense
+from streammetrics._state.statistics import Statistic, dense
 from streammetrics._state.variable import Variable
+from streammetrics.display.canvas import Axes
 from streammetrics.display.curves import draw_reliability
 from streammetrics.metrics.counting import label_rule
 from streammetrics.metrics.means import WeightedMean, mean_recipe
@@ -76,7 +77,7 @@ class BrierScore(_OfProbabilities, WeightedMean):
         return mean_recipe(formula.bind(self._settings | {"axis": layout.axis}, spec), schema)
 
 
-def _reliability(samples: Samples, num_bins: int, from_logits: bool) -> tuple[Any, ...]:
+def _reliability(samples: Samples, num_bins: int, from_logits: bool) -> tuple[Statistic, ...]:
     """For each bin: the weight, the summed confidence and the weight of hits."""
     xp, y, p = samples.xp, samples.y, samples.xp.floats(samples.p)
     if p.ndim == 1:
@@ -90,7 +91,7 @@ def _reliability(samples: Samples, num_bins: int, from_logits: bool) -> tuple[An
     return tuple(samples.table(bins, num_bins, amounts) for amounts in (None, confidence, hits))
 
 
-def _positives(samples: Samples, from_logits: bool) -> tuple[Any, ...]:
+def _positives(samples: Samples, from_logits: bool) -> tuple[Statistic, ...]:
     xp, p = samples.xp, samples.xp.floats(samples.p)
     return samples.total(xp.sigmoid(p) if from_logits else p), samples.total(xp.is_one(samples.y))
 
@@ -132,7 +133,7 @@ class CalibrationError(_OfProbabilities):
         scores = rules.ANY_SCORES if self.from_logits else rules.PROBABILITIES
         measure, size = Measure(_reliability, (self.num_bins, self.from_logits)), self.num_bins
 
-        def share(xp: Backend, tables: Any) -> tuple[Array]:
+        def share(xp: Backend, tables: tuple[Array | Cells, ...]) -> tuple[Array]:
             return (xp.stack([xp.wide(dense(xp, table, size)) for table in tables]),)
 
         return Recipe(layout, (*labels, scores), measure, schema, share)
@@ -143,7 +144,7 @@ class CalibrationError(_OfProbabilities):
         return float(ratio(abs(confidence - hits).sum(), weight.sum()))
 
     @reads_state
-    def plot(self, ax: Any = None, *, name: str | None = None) -> Any:
+    def plot(self, ax: Axes = None, *, name: str | None = None) -> Axes:
         """Draw the reliability diagram. It needs the `plot` extra.
 
         Each bin that has samples is a point, at its mean probability and observed frequency. A

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Literal
 
 from attrs import field
 from numpy import ndarray
@@ -21,6 +21,7 @@ from streammetrics._inputs.spec import BatchSpec
 from streammetrics._state.table import Table
 from streammetrics._state.variable import Variable
 from streammetrics.display import ClassificationReport
+from streammetrics.display.canvas import Axes
 from streammetrics.display.matrix import draw_matrix
 from streammetrics.metrics.counting import class_count, single_label
 from streammetrics.metrics.streaming import StreamingMetric, require_class_names
@@ -160,11 +161,11 @@ class ConfusionMatrix(_OfAnyClassInput):
     @blamed
     def plot(
         self,
-        ax: Any = None,
+        ax: Axes = None,
         *,
         class_names: Sequence[object] | None = None,
         normalize: Literal["true", "pred", "all"] | None = None,
-    ) -> Any:
+    ) -> Axes:
         """Draw the matrix as a heat map. It needs the `plot` extra.
 
         Up to 60 classes are all named, and each cell shows its number if that fits.

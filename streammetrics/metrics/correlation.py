@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import warnings
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 from attrs import field
@@ -23,6 +23,7 @@ from streammetrics._inputs.samples import Samples
 from streammetrics._inputs.schema import COLUMNS, ELEMENTS, ROWS, Schema
 from streammetrics._inputs.spec import BatchSpec
 from streammetrics._state.accumulators import PerOutput, RunningMoments
+from streammetrics._state.statistics import Statistic
 from streammetrics._state.variable import Variable
 from streammetrics.metrics.base import Result
 from streammetrics.metrics.means import MeanOfFormula
@@ -32,7 +33,7 @@ from streammetrics.metrics.streaming import StreamingMetric, require_columns
 Aggregation = Literal["uniform_average", "variance_weighted_average"]
 
 
-def _residuals(samples: Samples) -> tuple[Any, ...]:
+def _residuals(samples: Samples) -> tuple[Statistic, ...]:
     errors = samples.xp.difference(samples.p, samples.y)
     return Moments.of(samples, samples.y, samples.y), samples.total(errors, errors), samples.count()
 
@@ -53,7 +54,7 @@ def _explained(moments: Moments, unexplained: ndarray, aggregation: str | None) 
     return ratio((scores * weights).sum(), weights.sum())
 
 
-def _moments(samples: Samples) -> tuple[Any, ...]:
+def _moments(samples: Samples) -> tuple[Statistic, ...]:
     y, p = samples.y, samples.p
     if p.ndim > 2:  # Each value of a whole item is a column.
         y, p = (samples.xp.reshape(x, (x.shape[0], -1)) for x in (y, p))
@@ -113,7 +114,7 @@ class R2Score(StreamingMetric):
         aggregation = None if self.multioutput == "raw_values" else self.class_aggregation
         return self._adjusted(_explained(moments, self.squared_error.value, aggregation))
 
-    def _adjusted(self, score: Any) -> Any:
+    def _adjusted(self, score: Result) -> Result:
         if not self.num_regressors:
             return score
         samples = self.num_samples.raw
@@ -176,7 +177,7 @@ class ExplainedVariance(StreamingMetric):
 class _Correlation(MeanOfFormula):
     """The correlation of each column over the whole stream, or else its mean over the rows."""
 
-    _of_moments: ClassVar[Callable[..., Any]]
+    _of_moments: ClassVar[Callable[..., ndarray]]
     _size_argument = "num_outputs"
 
     multioutput: Multioutput = field(default="uniform_average", kw_only=True)

@@ -8,8 +8,8 @@ import attrs
 import numpy as np
 from numpy import ndarray
 
-from streammetrics._backends import Backend
-from streammetrics._backends.base import Bounds
+from streammetrics._backends import Array, Backend
+from streammetrics._backends.base import Bounds, Cells
 from streammetrics._engine.recipe import Measure, Recipe
 from streammetrics._formulas import agreement, outcomes
 from streammetrics._formulas.agreement import Rate, ratio
@@ -22,9 +22,10 @@ from streammetrics._inputs.rules import Rule
 from streammetrics._inputs.samples import Samples
 from streammetrics._inputs.schema import ELEMENTS, LABEL_ROWS, ROWS, Schema, by_shape
 from streammetrics._inputs.spec import BatchSpec, length_of
-from streammetrics._state.statistics import dense
+from streammetrics._state.statistics import Statistic, dense
 from streammetrics._state.table import Table, padded
 from streammetrics._state.variable import Variable, require_within_limit
+from streammetrics.metrics.base import Result
 from streammetrics.metrics.streaming import require_class_names, require_columns
 
 _COUNTS = "true_positives", "false_positives", "false_negatives", "true_negatives"
@@ -159,7 +160,7 @@ class Counting:
     def recipe(self, spec: BatchSpec, settled: Schema) -> Recipe:
         raise NotImplementedError
 
-    def result(self, state: Sequence[Variable], schema: Schema) -> Any:
+    def result(self, state: Sequence[Variable], schema: Schema) -> Result:
         raise NotImplementedError
 
     def trials(self, state: Sequence[Variable], schema: Schema) -> Any:
@@ -187,11 +188,13 @@ class Counting:
         return layout, tuple(checks), selection
 
 
-def _binned(samples: Samples, cutoffs: Cutoffs, class_id: int | None, softmax: bool) -> Any:
+def _binned(
+    samples: Samples, cutoffs: Cutoffs, class_id: int | None, softmax: bool
+) -> Array | Cells:
     return outcomes.between_thresholds(outcomes.one_column(samples, class_id, softmax), cutoffs)
 
 
-def _among_top(samples: Samples, selections: tuple[Selection, ...]) -> tuple[Any, ...]:
+def _among_top(samples: Samples, selections: tuple[Selection, ...]) -> tuple[Statistic, ...]:
     return tuple(outcomes.column_outcomes(samples, selection) for selection in selections)
 
 
@@ -216,7 +219,7 @@ class ByThreshold(Counting):
             return Recipe(layout, checks, measure, schema, lambda xp, counts: counts[chosen])
         places = np.searchsorted(cutoffs.thresholds, self.thresholds)
 
-        def share(xp: Backend, table: Any) -> Any:
+        def share(xp: Backend, table: Array) -> Statistic:
             table = dense(xp, table, 2 * len(cutoffs.thresholds) + 2).reshape(-1, 2)
             below, above = table.cumsum(0)[places], table[::-1].cumsum(0)[-2 - places]
             return (above[:, 1], above[:, 0], below[:, 1], below[:, 0])[chosen]
@@ -231,7 +234,7 @@ class ByThreshold(Counting):
         selections = tuple(self._selection(layout, spec, x) for x in self.thresholds or [None])
         checks = (checks[0], self._cutoffs(spec).rule) if self.thresholds else checks
 
-        def share(xp: Backend, found: Any) -> list[Any]:
+        def share(xp: Backend, found: Sequence[Sequence[Array]]) -> list[Array]:
             return [
                 xp.stack([x.sum() if class_id is None else x[class_id] for x in counts])
                 for counts in zip(*found, strict=True)
@@ -239,7 +242,7 @@ class ByThreshold(Counting):
 
         return Recipe(layout, checks, Measure(_among_top, (selections,)), schema, share)
 
-    def result(self, state: Sequence[Variable], schema: Schema) -> Any:
+    def result(self, state: Sequence[Variable], schema: Schema) -> Result:
         counts = [count.view if len(self.thresholds) > 1 else float(count) for count in state]
         return ratio(*self.rate(*counts), self.zero_division)
 
@@ -323,7 +326,7 @@ class ByClass(Counting):
             return [tp, fp, fn, agreement.of_other_classes(tp + fn) - fp]
         return counts
 
-    def result(self, state: Sequence[Variable], schema: Schema) -> Any:
+    def result(self, state: Sequence[Variable], schema: Schema) -> Result:
         counts = self.counts(state, schema)
         if len(counts[0]) < 2:  # No data yet, or one score per sample.
             return ratio(*self.rate(*(float(x.sum()) for x in counts)), self.zero_division)
@@ -343,7 +346,7 @@ class ByClass(Counting):
 
 def _mean_rate(
     samples: Samples, selection: Selection, rate: Rate, zero_division: float | None
-) -> Any:
+) -> tuple[Array, Array]:
     return outcomes.mean_of_ratios(
         samples, *rate(*outcomes.row_outcomes(samples, selection)), zero_division
     )
@@ -368,5 +371,5 @@ class BySample(Counting):
             layout, checks, Measure(_mean_rate, (selection, self.rate, undefined)), schema
         )
 
-    def result(self, state: Sequence[Variable], schema: Schema) -> Any:
+    def result(self, state: Sequence[Variable], schema: Schema) -> Result:
         return ratio(state[0].raw, state[1].raw, self.zero_division)

@@ -9,7 +9,8 @@ import numpy as np
 from attrs import field
 from numpy import ndarray
 
-from streammetrics._backends import Backend
+from streammetrics._backends import Array, Backend
+from streammetrics._backends.base import Cells
 from streammetrics._config.fields import blamed, configured, option, snake_case
 from streammetrics._config.options import (
     NUMBER,
@@ -37,6 +38,7 @@ from streammetrics._state.sketch import ScoredRows, Sketch, require_sketch_withi
 from streammetrics._state.statistics import mapped
 from streammetrics._state.table import Table, padded
 from streammetrics._state.variable import Variable, require_within_limit
+from streammetrics.display.canvas import Axes
 from streammetrics.display.curves import Curve, draw_curves
 from streammetrics.metrics.counting import is_softmax, label_rule, one_class_of, require_targets
 from streammetrics.metrics.streaming import StreamingMetric, require_columns
@@ -62,7 +64,9 @@ def _listed(samples: Samples, *options: Any) -> tuple[ScoredRows]:
     return (ScoredRows(xp.listed(samples.p), xp.listed(samples.y), samples.listed_weights()),)
 
 
-def _binned(samples: Samples, cutoffs: Cutoffs, by_column: bool, *options: Any) -> tuple[Any]:
+def _binned(
+    samples: Samples, cutoffs: Cutoffs, by_column: bool, *options: Any
+) -> tuple[Array | Cells]:
     return (outcomes.between_thresholds(_scored(samples, *options), cutoffs, by_column),)
 
 
@@ -303,11 +307,11 @@ class CurveMetric(_Arguments):
     @blamed
     def plot(
         self,
-        ax: Any = None,
+        ax: Axes = None,
         *,
         label: int | str | Sequence[int | str] | None = None,
         name: str | None = None,
-    ) -> Any:
+    ) -> Axes:
         """Draw the ROC or precision-recall curve. It needs the `plot` extra.
 
         With `multi_label`, up to 8 classes get a curve each. More are drawn as their mean curve, in

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from attrs import field
@@ -117,7 +117,7 @@ def _overlaps(samples: Samples, classes: Classes | _Channels, averaging: _Averag
 
 
 def _by_image(
-    xp: Backend, found: Any, classes: Classes | _Channels, averaging: _Averaging
+    xp: Backend, found: Sequence[Array], classes: Classes | _Channels, averaging: _Averaging
 ) -> Statistic:
     """The total and weight of the images' scores, and the same for each class."""
     *tables, sizes, weight_sums = found

@@ -1,18 +1,17 @@
 """The metrics that Keras also has as functions. Each gives one value per sample."""
 
-from typing import Any
-
 import numpy as np
 
 from streammetrics._backends import Array
 from streammetrics._config.options import Ignored
 from streammetrics._formulas import accuracy, similarity
+from streammetrics._inputs.convert import Input
 from streammetrics.losses.functions import run
 
 
 def binary_accuracy(
-    y_true: Any,
-    y_pred: Any,
+    y_true: Input,
+    y_pred: Input,
     threshold: float = 0.5,
     *,
     from_logits: bool = False,
@@ -47,7 +46,7 @@ def binary_accuracy(
     )
 
 
-def categorical_accuracy(y_true: Any, y_pred: Any, *, axis: int = -1) -> Array:
+def categorical_accuracy(y_true: Input, y_pred: Input, *, axis: int = -1) -> Array:
     """Tell for each one-hot label whether its class has the highest score.
 
     A sample is right if `argmax(y_pred) == argmax(y_true)`. Among equal scores, the lowest class id
@@ -68,7 +67,7 @@ def categorical_accuracy(y_true: Any, y_pred: Any, *, axis: int = -1) -> Array:
 
 
 def sparse_categorical_accuracy(
-    y_true: Any, y_pred: Any, *, ignore_class: Ignored | None = None, axis: int = -1
+    y_true: Input, y_pred: Input, *, ignore_class: Ignored | None = None, axis: int = -1
 ) -> Array:
     """Tell for each class id whether that class has the highest score.
 
@@ -97,7 +96,9 @@ def sparse_categorical_accuracy(
     )
 
 
-def top_k_categorical_accuracy(y_true: Any, y_pred: Any, k: int = 5, *, axis: int = -1) -> Array:
+def top_k_categorical_accuracy(
+    y_true: Input, y_pred: Input, k: int = 5, *, axis: int = -1
+) -> Array:
     """Tell for each one-hot label whether its class is among the `k` highest scores.
 
     Among equal scores, the lowest class id comes first. To accumulate over batches, use the class
@@ -119,8 +120,8 @@ def top_k_categorical_accuracy(y_true: Any, y_pred: Any, k: int = 5, *, axis: in
 
 
 def sparse_top_k_categorical_accuracy(
-    y_true: Any,
-    y_pred: Any,
+    y_true: Input,
+    y_pred: Input,
     k: int = 5,
     from_sorted_ids: bool = False,
     *,
@@ -155,7 +156,7 @@ def sparse_top_k_categorical_accuracy(
     return hits[..., None] if len(np.shape(y_true)) > hits.ndim and axis == -1 else hits
 
 
-def pearson_correlation(y_true: Any, y_pred: Any, axis: int = -1) -> Array:
+def pearson_correlation(y_true: Input, y_pred: Input, axis: int = -1) -> Array:
     """Measure how closely each pair of vectors follows a straight line.
 
     Pearson's correlation is `cov(y_true, y_pred) / (std(y_true) * std(y_pred))`. To accumulate over
@@ -176,7 +177,7 @@ def pearson_correlation(y_true: Any, y_pred: Any, axis: int = -1) -> Array:
     return run(similarity.pearson_correlation, y_true, y_pred, axis=axis)
 
 
-def concordance_correlation(y_true: Any, y_pred: Any, axis: int = -1) -> Array:
+def concordance_correlation(y_true: Input, y_pred: Input, axis: int = -1) -> Array:
     """Measure how closely each pair of vectors agrees, in level and scale as well as shape.
 
     Lin's concordance is `2 * cov(y, p) / (var(y) + var(p) + (mean(y) - mean(p)) ** 2)`, for the

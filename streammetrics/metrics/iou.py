@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from attrs import field
@@ -244,7 +243,7 @@ class BinaryIoU(_IoU):
     def _recipe(self, spec: BatchSpec, settled: Schema) -> Recipe:
         cutoffs = Cutoffs((self.threshold,), self.from_logits, spec.p.type_name)
 
-        def share(xp: Backend, counts: Any) -> tuple[Array]:
+        def share(xp: Backend, counts: Sequence[Array]) -> tuple[Array]:
             tp, fp, fn, tn = counts
             return (xp.stack([tn, fp, fn, tp]),)
 

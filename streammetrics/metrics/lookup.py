@@ -92,7 +92,7 @@ _NAMES_WITH_ARGUMENTS: dict[str, tuple[str, dict[str, object]]] = {
 
 
 @functools.cache
-def _by_name() -> dict[str, Any]:
+def _by_name() -> dict[str, object]:
     """The function or `_Preset` for each string. It waits until all metrics are registered."""
     catalog = CATALOGS["metrics"]
     names = {name: _Preset(x) if isinstance(x, type) else x for name, x in catalog.items()}
@@ -136,7 +136,7 @@ def string_names() -> dict[str, str]:
     return table
 
 
-def get(identifier: Any) -> Any:
+def get(identifier: object) -> Any:
     """Make a metric from a string, a config or a class.
 
     Args:
@@ -154,7 +154,7 @@ def get(identifier: Any) -> Any:
     return deserialize(identifier)
 
 
-def serialize(metric: Any) -> Any:
+def serialize(metric: object) -> Any:
     """Describe a metric in types that JSON can hold, without its state.
 
     Args:
@@ -170,7 +170,7 @@ def serialize(metric: Any) -> Any:
     return serialization.encode(metric)
 
 
-def deserialize(config: Any, custom_objects: CustomObjects = None) -> Any:
+def deserialize(config: object, custom_objects: CustomObjects = None) -> Any:
     """Rebuild a metric from what `serialize` or Keras 3 wrote.
 
     Args:

@@ -1,7 +1,7 @@
 """Metrics that average one value per sample."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from streammetrics._engine.recipe import Measure, Recipe
 from streammetrics._formulas.agreement import ratio
@@ -11,6 +11,7 @@ from streammetrics._inputs.layout import product
 from streammetrics._inputs.samples import Samples
 from streammetrics._inputs.schema import Schema
 from streammetrics._inputs.spec import BatchSpec
+from streammetrics._state.statistics import Statistic
 from streammetrics._state.variable import Variable
 from streammetrics.metrics.streaming import StreamingMetric
 
@@ -28,7 +29,7 @@ class WeightedMean(StreamingMetric):
         return ratio(self.total.raw, self.count.raw)  # type: ignore[no-any-return]
 
 
-def mean_of(samples: Samples, bound: BoundFormula) -> tuple[Any, ...]:
+def mean_of(samples: Samples, bound: BoundFormula) -> tuple[Statistic, ...]:
     xp = samples.xp
     values = bound.values(xp, samples.y, samples.p)
     if bound.class_weight:

@@ -19,10 +19,10 @@ from streammetrics.metrics.parameters import parameters_of
 from streammetrics.metrics.user_code import function_name, require_stateless
 from streammetrics.metrics.wrapped import MeanMetricWrapper
 
-Members = Iterable[Any] | Mapping[str, Any]
+Members = Iterable[object] | Mapping[str, object]
 
 
-def as_member(item: Any) -> Stateful:
+def as_member(item: object) -> Stateful:
     """A metric from a metric, a string, a config, a class, a loss object or a function."""
     if isinstance(item, str) and item in KINDS:
         return Inferred(KINDS[item], item)
@@ -40,7 +40,7 @@ def as_member(item: Any) -> Stateful:
     return member
 
 
-def as_template(item: Any) -> Stateful:
+def as_template(item: object) -> Stateful:
     """An empty copy of a member, for a wrapper that will give it parts of each batch."""
     template = as_member(item).clone()
     inside = [template]
@@ -81,7 +81,7 @@ def named_members(items: Members) -> dict[str, Stateful]:
     return named
 
 
-def agreed(members: Iterable[Stateful], argument: str, default: Any = None) -> Any:
+def agreed(members: Iterable[Stateful], argument: str, default: object = None) -> Any:
     """The value of an argument if all members that set it agree on it, or else `default`."""
     found = [_settings_of(member).get(argument, default) for member in members]
     found = [value for value in found if value not in (default, None)]
@@ -113,7 +113,7 @@ def _has_class_axis(member: Stateful) -> bool:
     return of_classes or isinstance(member, Inferred) or "class_names" in member._checks
 
 
-def _in_agreement(items: list[Any]) -> list[Stateful]:
+def _in_agreement(items: list[object]) -> list[Stateful]:
     """A string cannot be given options, so it takes those that the other members agree on."""
     members = [as_member(item) for item in items]
     options = {key: agreed(members, key) for key in ("ignore_class", "class_names")}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import ClassVar, Literal, NamedTuple
 
 from attrs import field
 from numpy import ndarray
@@ -26,6 +26,7 @@ from streammetrics._inputs.samples import Samples
 from streammetrics._inputs.schema import Schema
 from streammetrics._inputs.spec import BatchSpec, length_of
 from streammetrics._state import statistics
+from streammetrics._state.statistics import Statistic
 from streammetrics._state.variable import Variable
 from streammetrics.metrics.base import Result
 from streammetrics.metrics.streaming import StreamingMetric
@@ -69,7 +70,7 @@ class _Scoring(NamedTuple):
     zero_division: float | None
 
 
-def _mean_scores(samples: Samples, scoring: _Scoring) -> Any:
+def _mean_scores(samples: Samples, scoring: _Scoring) -> Statistic:
     """The weighted total of the scores at each cutoff, and the weight of the lists."""
     return statistics.joined([_scored(piece, scoring) for piece in _pieces(samples, scoring)])
 
@@ -84,7 +85,7 @@ def _pieces(samples: Samples, scoring: _Scoring) -> list[Samples]:
     return [samples.changed(y[x], p[x], None if weights is None else weights[x]) for x in slices]
 
 
-def _scored(samples: Samples, scoring: _Scoring) -> Any:
+def _scored(samples: Samples, scoring: _Scoring) -> Statistic:
     xp, weights, list_weights = samples.xp, samples.weights, samples.row_weights()
     is_real = xp.nonzero(weights) if weights is not None and weights.ndim == 2 else None
     lists = Lists(xp, samples.y, samples.p, is_real, scoring.cutoffs, scoring.gain)
@@ -96,12 +97,12 @@ def _scored(samples: Samples, scoring: _Scoring) -> Any:
     return totals, counts[0]  # Which lists count does not depend on the cutoff.
 
 
-def _for_one_cutoff(xp: Backend, statistic: Any) -> Any:
+def _for_one_cutoff(xp: Backend, statistic: tuple[Sequence[Array], Array]) -> tuple[Array, Array]:
     (total,), count = statistic
     return total, count
 
 
-def _for_each_cutoff(xp: Backend, statistic: Any) -> Any:
+def _for_each_cutoff(xp: Backend, statistic: tuple[Sequence[Array], Array]) -> tuple[Array, Array]:
     totals, count = statistic
     return xp.stack(totals), count
 

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from streammetrics._backends import Array, active_compiler
-from streammetrics._base.stateful import Feeding
+from streammetrics._base.stateful import Feeding, Stateful
 from streammetrics._config.fields import configured
 from streammetrics._engine.host_calls import compiled_call
 from streammetrics._engine.recipe import InputMap, Measure, Recipe
 from streammetrics._engine.update import update
+from streammetrics._inputs.convert import Input
 from streammetrics._inputs.errors import InputError
 from streammetrics._inputs.layout import Layout
 from streammetrics._inputs.samples import Samples
@@ -19,7 +20,7 @@ from streammetrics._inputs.spec import BatchSpec
 from streammetrics._state.accumulators import Extreme, Largest
 from streammetrics._state.variable import Variable
 from streammetrics.metrics.means import WeightedMean
-from streammetrics.metrics.streaming import Input, StreamingMetric
+from streammetrics.metrics.streaming import StreamingMetric
 
 
 class OfValues(StreamingMetric):
@@ -74,7 +75,7 @@ MEAN_OF_VALUES = Recipe(Layout(), (), Measure(_total_and_weight))
 class _DirectionByName:
     """`"min"` for a name that ends in "loss". Unlike a property, an assignment overrides it."""
 
-    def __get__(self, metric: Any, owner: type | None = None) -> Any:
+    def __get__(self, metric: Stateful | None, owner: type | None = None) -> Any:
         return "min" if metric is not None and metric.name.endswith("loss") else None
 
 

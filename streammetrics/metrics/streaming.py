@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from typing import Any, Self
 
-from numpy.typing import ArrayLike
-
 from streammetrics._backends import active_compiler
 from streammetrics._config.fields import derived, is_built_in
 from streammetrics._engine.host_calls import compiled_call
 from streammetrics._engine.recipe import InputMap, Member, Recipe
 from streammetrics._engine.update import update
+from streammetrics._inputs.convert import Input as Input
 from streammetrics._inputs.errors import CHANNELS_FIRST, InputError
 from streammetrics._inputs.layout import Alignment, Layout, ignored_ids, labelled
 from streammetrics._inputs.schema import Schema
@@ -19,9 +18,6 @@ from streammetrics._state.accumulators import Status, StatusVariable
 from streammetrics._state.sketch import Sketch
 from streammetrics._state.variable import Variable
 from streammetrics.metrics.base import Metric
-
-Input = ArrayLike | Any
-"""Numbers in a list, an array, a column or a tensor of any library."""
 
 
 class StreamingMetric(Metric):
@@ -94,7 +90,9 @@ class StreamingMetric(Metric):
         """Whether a collection may bypass `update_state`."""
         return is_built_in(type(self).update_state)
 
-    def _inputs(self, y_true: Input, y_pred: Input, sample_weight: Input = None) -> Any:
+    def _inputs(
+        self, y_true: Input, y_pred: Input, sample_weight: Input = None
+    ) -> Sequence[object] | None:
         return (y_true, y_pred, sample_weight) if self._is_routed else None
 
     @derived
@@ -134,7 +132,7 @@ class StreamingMetric(Metric):
     def _adopt_schema(self, other: Self) -> None:
         self._status.set(Status(other._status.schema))
 
-    def _merge(self, others: list[Any]) -> None:
+    def _merge(self, others: list[Self]) -> None:
         # The schemas first, since their error says best why states do not fit together.
         self._status.merge([other._status for other in others])
         super()._merge(others)

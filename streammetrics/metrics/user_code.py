@@ -6,15 +6,16 @@ import math
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
+from streammetrics._backends import Array
 from streammetrics._inputs.errors import InputError
 from streammetrics.metrics.rows import count_rows, first_column, take_rows
 
 T = TypeVar("T")
-Function = Callable[[Any, Any], Any]
+Function = Callable[[Array, Array], object]
 
 # What Python says when code for tensors meets an array. The last is for `x.size(0)`.
 _EXPECTED_A_TENSOR = re.compile(
@@ -44,7 +45,7 @@ def require_stateless(fn: object, argument: str) -> None:
         )
 
 
-def call_with_numpy(what: str, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
+def call_with_numpy(what: str, function: Callable[..., T], /, *args: object, **kwargs: object) -> T:
     """Call a user's code and, if it fails because it expected tensors, say so."""
     try:
         return function(*args, **kwargs)
@@ -60,7 +61,7 @@ def call_with_numpy(what: str, function: Callable[..., T], /, *args: Any, **kwar
         ).with_traceback(error.__traceback__) from None
 
 
-def values_per_sample(fn: Function, y_true: Any, y_pred: Any, is_part: bool) -> Any:
+def values_per_sample(fn: Function, y_true: Array, y_pred: Array, is_part: bool) -> object:
     """Call `fn`, and refuse what it returns unless that is a value for each sample.
 
     Args:
@@ -94,20 +95,20 @@ def values_per_sample(fn: Function, y_true: Any, y_pred: Any, is_part: bool) -> 
     )
 
 
-def _shape(values: Any) -> tuple[int, ...]:
+def _shape(values: object) -> tuple[int, ...]:
     """Of a list, only the length. A named tuple, such as a SciPy test returns, is one value."""
     if isinstance(values, list) or type(values) is tuple:
         return (len(values),)
     return tuple(getattr(values, "shape", ()))
 
 
-def _rows_at(argument: Any, indices: np.ndarray) -> Any:
+def _rows_at(argument: object, indices: np.ndarray) -> object:
     if type(argument) is tuple:  # It holds an array for each output of a model.
         return tuple(take_rows(x, indices) for x in argument)
     return take_rows(argument, indices)
 
 
-def _position_counts(*arguments: Any) -> set[int]:
+def _position_counts(*arguments: object) -> set[int]:
     """How many samples there are if a function flattens the leading axes, or reads a tuple."""
     shapes = [_shape(first_column(x)) for x in arguments]
     flattened = {math.prod(shape[:axes]) for shape in shapes for axes in range(2, len(shape) + 1)}

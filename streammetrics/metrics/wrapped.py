@@ -16,6 +16,7 @@ from streammetrics._engine.recipe import InputMap, Member, Recipe
 from streammetrics._engine.update import update
 from streammetrics._formulas.formula import FORMULAS, Formula, Settings
 from streammetrics._inputs.convert import (
+    Input,
     as_numpy,
     converted,
     for_user_code,
@@ -33,7 +34,6 @@ from streammetrics.losses.base import FormulaLoss, Loss
 from streammetrics.metrics.means import WeightedMean, mean_recipe
 from streammetrics.metrics.reductions import MEAN_OF_VALUES
 from streammetrics.metrics.rows import count_rows, take_rows
-from streammetrics.metrics.streaming import Input
 from streammetrics.metrics.user_code import (
     Function,
     call_with_numpy,
@@ -75,7 +75,7 @@ class MeanMetricWrapper(WeightedMean):
         fn: Callable[..., Any],
         name: str | None = None,
         dtype: str | None = None,
-        **kwargs: Any,
+        **kwargs: object,
     ) -> None:
         try:
             require_stateless(fn, "fn must be a function or a loss object")
@@ -145,7 +145,9 @@ class MeanMetricWrapper(WeightedMean):
         else:
             compiled_call(compiler, self, "update_state", (y_true, y_pred, sample_weight), {})
 
-    def _inputs(self, y_true: Input, y_pred: Input, sample_weight: Input = None) -> Any:
+    def _inputs(
+        self, y_true: Input, y_pred: Input, sample_weight: Input = None
+    ) -> Sequence[object] | None:
         return self._engine_inputs(y_true, y_pred, sample_weight, True) if self._is_routed else None
 
     def _engine_inputs(

@@ -11,6 +11,7 @@ from streammetrics._base.stateful import UNBOUNDED, Feeding, Scalar, Stateful
 from streammetrics._config.fields import configured, option
 from streammetrics._config.options import integer_from
 from streammetrics._engine.host_calls import reads_state
+from streammetrics._inputs.convert import Input
 from streammetrics._inputs.errors import InputError
 from streammetrics._state.transaction import atomically
 from streammetrics.metrics.template import TEMPLATE
@@ -132,7 +133,7 @@ class Compared(Jackknife):
     def _blank(self) -> Stateful:
         return cast(_Pair, self._parts.blank()).model
 
-    def update_state(self, *args: Any, baseline: Any = None, **kwargs: Any) -> None:
+    def update_state(self, *args: object, baseline: Input = None, **kwargs: object) -> None:
         """Take in one batch for both models. A refused batch changes nothing.
 
         Args:

@@ -71,7 +71,7 @@ class WithInterval(Jackknife):
     seed: int = option(integer_from(0), default=0)
     name: str | None = None
 
-    def update_state(self, *args: Any, **kwargs: Any) -> None:
+    def update_state(self, *args: object, **kwargs: object) -> None:
         """Take in one batch. A refused batch changes nothing.
 
         Args:

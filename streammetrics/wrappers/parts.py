@@ -147,7 +147,7 @@ class Parts(State, Generic[C]):
         on_rollback(partial(by_key.pop, key, None))
         by_key[key] = part
 
-    def feed(self, part: Stateful, args: Sequence[object], kwargs: dict[str, Any]) -> None:
+    def feed(self, part: Stateful, args: Sequence[object], kwargs: dict[str, object]) -> None:
         """Update a part, and refuse a user's metric whose state a merge would lose."""
         part.update_state(*args, **kwargs)
         if not self.traits.is_formula:

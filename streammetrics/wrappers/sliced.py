@@ -17,6 +17,7 @@ from streammetrics._inputs.groups import Key, as_column, factorized, key_of, sor
 from streammetrics._state.storage import decode_array, encode_array
 from streammetrics._state.transaction import atomically, on_rollback
 from streammetrics.display import ResultTable
+from streammetrics.display.canvas import Axes
 from streammetrics.display.groups import group_bars, group_table
 from streammetrics.metrics.template import TEMPLATE
 from streammetrics.wrappers.compared import Comparison
@@ -128,7 +129,7 @@ class Sliced(Wrapper):
         members = plain_metrics(self.metric)
         self._passes_groups_on = any("groups" in x._feeding().keywords for x in members)
 
-    def update_state(self, *args: Any, groups: Any = None, **kwargs: Any) -> None:
+    def update_state(self, *args: object, groups: object = None, **kwargs: object) -> None:
         """Take in one batch. A refused batch changes nothing.
 
         Args:
@@ -215,7 +216,7 @@ class Sliced(Wrapper):
         return group_table(self._scalars_by_group(), self.support())
 
     @reads_state
-    def plot(self, ax: Any = None, *, names: Sequence[str] | None = None) -> Any:
+    def plot(self, ax: Axes = None, *, names: Sequence[str] | None = None) -> Axes:
         """Draw a bar for each group, with its interval if it has one. Needs the `plot` extra.
 
         Each number of a group's result gets a panel. Of more than 40 groups, the 20 lowest and the

@@ -183,7 +183,7 @@ class Windowed(Wrapper):
         require_within_limit(self.batches * fixed_bytes(self.metric), f"{self.batches} batches")
         self._parts: _Window = self._track(_Window(self.metric, self._traits, self.batches))
 
-    def update_state(self, *args: Any, **kwargs: Any) -> None:
+    def update_state(self, *args: object, **kwargs: object) -> None:
         """Take in one batch. One that is refused, or in which nothing counts, changes nothing.
 
         Args:

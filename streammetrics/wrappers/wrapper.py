@@ -16,7 +16,7 @@ class Wrapper(HoldsMetric):
 
     _parts: Parts[Any]
 
-    def __init_subclass__(cls, **kwargs: Any) -> None:
+    def __init_subclass__(cls, **kwargs: object) -> None:
         super().__init_subclass__(**kwargs)
         if "update_state" in vars(cls):
             cls.update_state = on_host(cls.update_state)  # type: ignore[method-assign]
