@@ -253,6 +253,8 @@ class MetricCollection(Stateful):
             >>> history["mae"]
             [3.0, 1.0]
         """
+        if history is not None and self._open_epoch.should_resume:
+            self._require_same_epoch(history)
         self._enter_epoch()
         try:
             yield self
@@ -262,6 +264,15 @@ class MetricCollection(Stateful):
         finally:
             self._open_epoch.is_running = False
         self._end_epoch(history)
+
+    @blamed
+    def _require_same_epoch(self, history: History) -> None:
+        if history._has_moved_past({x.path[0] for x in named_scalars(self, None).values()}):
+            raise InputError(
+                "it was saved in the middle of an epoch, but the history has since begun the next",
+                "After loading, finish this collection's epoch before you start the loop over "
+                "epochs. To drop its batches instead, call reset_state().",
+            )
 
     @on_host
     def _enter_epoch(self) -> None:

@@ -2,7 +2,7 @@
 
 import math
 import weakref
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -60,6 +60,8 @@ class _Run:
         """Identifies the `epochs()` loop that is running, if one is."""
         self.epoch = 0
         """The index that this loop yielded last."""
+        self.loaded_epochs = 0
+        """How many epochs a checkpoint has brought."""
         self.forget_records()
 
     def forget_records(self) -> None:
@@ -201,6 +203,12 @@ class History(Checkpointed):
             self._run.take_turn(results, source)
         self._note_order(earlier, results)
         self._store(scalars, epoch)
+
+    def _has_moved_past(self, metrics: Container[str]) -> bool:
+        """Whether a new epoch has records, although the last loaded one still lacks these."""
+        last = self._run.loaded_epochs - 1
+        names = [name for name in self.history if self._origin(name).metric in metrics]
+        return 0 <= last < len(self) - 1 and not any(self._is_measured(x, last) for x in names)
 
     def _is_next_epoch(self, results: set[_Result], earlier: set[_Result]) -> bool:
         """Whether one of `results` repeats one of this epoch's, or used to come before one."""
@@ -439,6 +447,7 @@ class History(Checkpointed):
         self._unmeasured = {name: set(indices) - x.keys() for name, x in measured.items()}
         self._length, self._origins, self._followers = len(indices), origins, followers
         self._run.forget_records()
+        self._run.loaded_epochs = len(indices)
 
     def __str__(self) -> str:
         return str(self.report())

@@ -16,6 +16,7 @@ from streammetrics._config.options import CHECKS, one_of
 from streammetrics._engine.host_calls import on_host
 from streammetrics._inputs.convert import as_numpy, for_user_code
 from streammetrics._inputs.errors import InputError
+from streammetrics._state.accumulators import StatusVariable
 from streammetrics._state.array_list import ArrayList
 from streammetrics._state.transaction import atomically, on_rollback
 from streammetrics._state.variable import Aggregation, State, Variable, require_within_limit
@@ -133,7 +134,9 @@ class Metric(Stateful):
                 initializer = _INITIAL_VALUES.apply("initializer", initializer) == "ones"
             if not callable(aggregation):
                 aggregation = _AGGREGATIONS.apply("aggregation", aggregation)
-            name = name or f"variable_{sum(x.name != 'schema' for x in self._declared)}"
+            # Checkpoints hold these names, and the status of a built-in base was never counted.
+            number = sum(not isinstance(x, StatusVariable) for x in self._declared)
+            name = name or f"variable_{number}"
             variable = self._track_array(Variable(name, shape, 0.0, dtype, aggregation))
         except InputError as error:
             raise self._blame(error) from None

@@ -1,6 +1,6 @@
 """`StreamingMetric`, which the built-in metrics extend."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 from streammetrics._backends import active_compiler
@@ -136,6 +136,10 @@ class StreamingMetric(Metric):
         # The schemas first, since their error says best why states do not fit together.
         self._status.merge([other._status for other in others])
         super()._merge(others)
+
+    def _load(self, dumped: Mapping[str, Any]) -> None:
+        super()._load(dumped)
+        checkpoints.require_consistent(self._accumulators, self._status.schema)
 
     def _upgraded(self, variables: list[list[Any]]) -> list[list[Any]]:
         has_sketch = any(isinstance(state, Sketch) for state in self._declared)

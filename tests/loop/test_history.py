@@ -318,3 +318,52 @@ def test_an_epoch_reads_only_the_latest_values():
         assert history.is_best("loss")
         assert not history.should_stop("loss", patience=3, min_delta=0.5)
     assert 500 <= series.reads <= 5 * 500
+
+
+class TestACheckpointInTheMiddleOfAnEpoch:
+    @staticmethod
+    def resumed(is_in_validation):
+        """New objects, loaded from the second epoch. One row with an error of 10 is pending."""
+
+        def objects():
+            return sm.MetricCollection(["mae"]), sm.MetricCollection(["mae"], "val_"), sm.History()
+
+        old = *collections, history = objects()
+        for _ in history.epochs(2):
+            for collection in collections:
+                with collection.epoch(history):
+                    collection.update_state([0], [10])
+                    if collection is collections[is_in_validation]:
+                        states = [x.state_dict() for x in old]
+                    collection.update_state([0], [20])
+        for x, state in zip(new := objects(), states, strict=True):
+            x.load_state_dict(state)
+        return new
+
+    @staticmethod
+    def finish(train, val, history):
+        for _ in history.epochs(3):
+            for collection in (train, val):
+                with collection.epoch(history):
+                    collection.update_state([0], [20])
+
+    def test_of_training_goes_on(self):
+        *_, history = objects = self.resumed(False)
+        self.finish(*objects)
+        assert history.history == {"mae": [15, 15, 20], "val_mae": [15, 20, 20]}
+
+    def test_of_validation_goes_on_if_that_is_finished_first(self):
+        _, val, history = objects = self.resumed(True)
+        with val.epoch(history):
+            val.update_state([0], [20])
+        self.finish(*objects)
+        assert history.history == {"mae": [15, 15, 20], "val_mae": [15, 15, 20]}
+
+    def test_of_validation_does_not_leak_into_the_next_epoch(self):
+        _, val, history = objects = self.resumed(True)
+        with pytest.raises(sm.InputError, match="finish this collection's epoch"):
+            self.finish(*objects)
+        val.reset_state()
+        with val.epoch(history):
+            val.update_state([0], [20])
+        assert_close(history["val_mae"], [15, NAN, 20])

@@ -193,3 +193,12 @@ def test_an_empty_shard_that_has_travelled_adds_nothing(case):
     for shard in (pickle.loads(pickle.dumps(empty)), through_state_dict(empty)):
         shard.merge_state([metric])
         assert_close(shard.result(), expected)
+
+
+def test_an_unnamed_variable_of_a_subclass_keeps_the_name_that_release_0_2_stored():
+    class Extended(sm.MeanAbsoluteError):
+        def __init__(self):
+            super().__init__()
+            self.extra = self.add_variable()
+
+    assert Extended().extra.name == "variable_2"

@@ -98,6 +98,8 @@ def test_the_same_steps_without_damage_give_a_checkpoint_that_opens(kind):
         ("counts", "true_positives", cells([3], [3], [1])),
         ("counts", "true_positives", cells([3], [0, 1], [1])),
         ("counts", "true_positives", cells([3], [0.5], [1], float)),
+        ("counts", "true_positives", cells([10**7])),
+        ("outputs", "total", array([1, 2])),
         ("matrix", "total_cm", cells([10**5, 10**5])),
         ("matrix", "total_cm", empty(0, 3)),
         ("grid", "histogram", cells([10**8, 4, 2])),
