@@ -86,7 +86,8 @@ def as_torchmetric(metric: Template, **options: object) -> "TorchMetric":
         Lightning, pass a metric's adapter to `self.log` and a collection's to `self.log_dict`.
 
     Example:
-        >>> mae = as_torchmetric("mae")  # doctest: +SKIP
+        >>> from streammetrics import MeanAbsoluteError
+        >>> mae = as_torchmetric(MeanAbsoluteError())  # doctest: +SKIP
         >>> mae([1, 3], [0, 0])  # doctest: +SKIP
         tensor(2., dtype=torch.float64)
     """

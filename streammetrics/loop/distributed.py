@@ -40,11 +40,12 @@ def synchronize(
         >>> synchronize(local, all_gather=lambda state: [state, state]).result()
         4.0
     """
-    local, merged = metric_or_collection, metric_or_collection.clone()
+    local = metric_or_collection
     try:
         if all_gather is not None and group is not None:
             raise InputError("group has no effect beside all_gather", "Pass only one of them.")
         messages = all_gather(_message(local)) if all_gather else _gathered(_message(local), group)
+        merged = local.clone()  # It may raise, so it waits until the other workers have heard.
         # The states are loaded one at a time, so that memory does not grow with the workers.
         for worker, message in enumerate(messages):
             if "error" in message:

@@ -226,12 +226,14 @@ def test_workers_must_hold_the_same_metric(other, message):
         sm.synchronize(sm.MetricCollection([sm.Recall()]), lambda own: [own, message_of(other)])
 
 
-def test_one_workers_error_reaches_the_others(monkeypatch):
-    def refuse(self, purpose):
-        raise ValueError("a batch was left out")
+def test_one_workers_error_reaches_the_others():
+    class Forgetful(sm.Sum):
+        def update_state(self, values, sample_weight=None):
+            self.last = values
 
-    with monkeypatch.context() as patch:
-        patch.setattr(sm.Sum, "_require_sound", refuse)
-        failed = message_of(sm.Sum())
-    with pytest.raises(ValueError, match="On worker 1, a batch was left out"):
+    sent = []
+    with pytest.raises(ValueError, match=r"self\.last"):
+        sm.synchronize(fed(Forgetful(), 1), lambda own: sent.append(own) or sent)
+    (failed,) = sent
+    with pytest.raises(ValueError, match=r"On worker 1, .*self\.last"):
         sm.synchronize(fed(sm.Sum(), 1), lambda own: [own, failed])

@@ -98,17 +98,16 @@ class HostRunner(Runner):
 def _joined_while_small(found: Iterator[Measured | None]) -> Iterator[Measured | None]:
     """Join the findings of blocks, since each fold takes time.
 
-    Once they prove large, as a curve's scores do, the rest are passed on one by one.
+    Large ones, such as a curve's scores, are passed on at once, to bound the memory.
     """
     held: list[Measured | None] = []
     size = 0
     for measured in found:
-        size += statistics.size(measured)
-        if size > _MOST_QUEUED_VALUES:
-            yield from (joined(held), measured)
-            yield from found
-            return
         held.append(measured)
+        size += statistics.size(measured)
+        if size > _SMALL_BATCH:
+            yield joined(held)
+            held, size = [], 0
     yield joined(held)
 
 
