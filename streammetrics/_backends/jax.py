@@ -17,6 +17,7 @@ from streammetrics._backends.base import (
     Bounds,
     Cells,
     DType,
+    Shape,
     Unreadable,
     both,
 )
@@ -28,6 +29,7 @@ from streammetrics._backends.versions import require_version
 require_version("jax")
 
 Axes = int | tuple[int, ...] | None
+Combine = Callable[[Array, Array], Array]
 
 _SHORT_ROW = 16
 _FEW_VALUES = 32
@@ -41,9 +43,7 @@ def _axes(x: Array, axis: Axes) -> tuple[int, ...]:
 
 
 @functools.partial(jax.jit, static_argnums=(1, 2, 3), inline=True)
-def _in_one_pass(
-    arrays: list[Array], axes: tuple[int, ...], combine: Callable[..., Array], start: float
-) -> list[Array]:
+def _in_one_pass(arrays: list[Array], axes: Shape, combine: Combine, start: float) -> list[Array]:
     """Reduce arrays of one shape and type.
 
     On a CPU, XLA writes the operand of a plain reduction to memory and reduces it in stages. A
@@ -60,13 +60,6 @@ def _in_one_pass(
 # It adds one by one, which only a short row's digits survive.
 _short_row_sum = jax.custom_jvp(lambda x: _in_one_pass([x], _axes(x, -1), lax.add, 0)[0])
 _short_row_sum.defjvps(lambda tangent, *_: tangent.sum(-1))
-
-
-def _scattered(places: Array, size: int, amounts: Array) -> Array:
-    if size <= _FEW_PLACES and amounts.dtype.kind == "i":
-        shares = [jnp.where(places == place, amounts, 0) for place in range(size)]
-        return jnp.stack(_in_one_pass(shares, _axes(places, None), lax.add, 0))
-    return jax.ops.segment_sum(amounts.ravel(), places.ravel(), size, mode="drop")
 
 
 def _on_host(fold: Callable[..., ndarray], words: Array, *rows: Array) -> Array:
@@ -163,9 +156,15 @@ class Jax(Backend):
     def take(self, table: ndarray | Sequence[float], ids: Array, dtype: DType) -> Array:
         return jnp.take(jnp.asarray(table, dtype), ids, axis=0, mode="clip")
 
+    def _reduced(
+        self, arrays: list[Array], axes: Shape, combine: Combine = lax.add, start: int = 0
+    ) -> list[Array]:
+        """Reduce integer arrays of one shape."""
+        return _in_one_pass(arrays, axes, combine, start)
+
     def sum(self, x: Array, axis: Axes = None) -> Array:
         if x.dtype.kind == "i" and x.size > _FEW_VALUES:
-            return _in_one_pass([x], _axes(x, axis), lax.add, 0)[0]
+            return self._reduced([x], _axes(x, axis))[0]
         return super().sum(x, axis)
 
     def any(self, mask: Array, axis: Axes = None) -> Array:
@@ -186,7 +185,7 @@ class Jax(Backend):
         # On a CPU `argmax` is not vectorised, and these two reductions are.
         last = x.shape[-1] - 1
         places = jnp.where(x == self.row_max(x)[..., None], self.columns(x), last)
-        return _in_one_pass([places], _axes(x, -1), lax.min, last)[0]
+        return self._reduced([places], _axes(x, -1), lax.min, last)[0]
 
     def sum_of_others(self, scratch: Array, ids: Array) -> Array:
         others = jnp.where(self.columns(scratch) == ids[..., None], 0.0, scratch)
@@ -215,7 +214,7 @@ class Jax(Backend):
         if a.size <= _FEW_VALUES or not (weights is None or self.is_bool(weights)):
             return super().crosstab(a, b, weights)
         masks = [both(x, weights).astype(jnp.int32) for x in (a & b, b, a, jnp.ones_like(a))]
-        joint, of_b, of_a, everything = _in_one_pass(masks, (0,), lax.add, 0)
+        joint, of_b, of_a, everything = self._reduced(masks, (0,))
         return joint, of_b - joint, of_a - joint, everything - of_a - of_b + joint
 
     def pivot(self, x: Array, weights: Array | None) -> Array:
@@ -248,9 +247,15 @@ class Jax(Backend):
         group = jnp.searchsorted(jnp.sort(places), places).reshape(cells.places.shape)
         return self.scatter_add(group, cells.amounts, places.size)[group.ravel()]
 
+    def _scattered(self, places: Array, size: int, amounts: Array) -> Array:
+        if size <= _FEW_PLACES and amounts.dtype.kind == "i":
+            shares = [jnp.where(places == place, amounts, 0) for place in range(size)]
+            return jnp.stack(self._reduced(shares, _axes(places, None)))
+        return jax.ops.segment_sum(amounts.ravel(), places.ravel(), size, mode="drop")
+
     def scatter_add(self, places: Array, amounts: Array | None, size: int) -> Array:
         places, amounts = self.cells(places, amounts)
-        summed = functools.partial(_scattered, places, size)
+        summed = functools.partial(self._scattered, places, size)
         if amounts is None:
             return summed(jnp.ones_like(places, jnp.int32))
         if self.is_bool(amounts):
@@ -300,6 +305,63 @@ class Jax(Backend):
             bits = lax.bitcast_convert_type(values.ravel().astype(jnp.float32), jnp.uint32)
             words = lax.dynamic_update_slice(words, bits, [2 + index * length + waiting])
         return words.at[0].set((waiting + count).astype(words.dtype))
+
+
+class JointChecks(Jax):
+    """For one block of a step: checks it in the passes over memory that measure it.
+
+    Each check is a bit, which is set for the values that break it. The bits are reduced beside the
+    next integer array of their shape, and `verdicts` reduces those that met none.
+    """
+
+    def __init__(self) -> None:
+        super().__init__(jnp)
+        self._bits: dict[Shape, Array] = {}
+        self._checks = 0
+
+    def check_later(self, is_broken: Array) -> None:
+        """Add a check. There can be 31."""
+        self._keep(is_broken.astype(jnp.int32) << self._checks)
+        self._checks += 1
+
+    def verdicts(self) -> list[Array]:
+        """Whether each check holds, in the order in which they were added."""
+        found = jnp.int32(0)
+        for bits in self._bits.values():
+            if bits.size > _FEW_VALUES:
+                bits = bits.ravel() if bits.shape[-1] <= _SHORT_ROW else bits
+                found |= _in_one_pass([bits], _axes(bits, None), lax.bitwise_or, 0)[0]
+            else:
+                found |= lax.reduce(bits, np.int32(0), lax.bitwise_or, _axes(bits, None))
+        return [found & (1 << check) == 0 for check in range(self._checks)]
+
+    def flat(self, x: Array, has_rows: bool) -> Array:
+        found = super().flat(x, has_rows)
+        if has_rows or x.shape[1:] != (1,) or x.size <= _FEW_VALUES:
+            return found
+        # XLA would go on computing in the shape (n, 1), whose sums it does not vectorise on a CPU.
+        return lax.optimization_barrier(found)
+
+    def _keep(self, bits: Array) -> None:
+        self._bits[bits.shape] = self._bits.get(bits.shape, 0) | bits
+
+    def _reduced(
+        self, arrays: list[Array], axes: Shape, combine: Combine = lax.add, start: int = 0
+    ) -> list[Array]:
+        if (bits := self._bits.pop(arrays[0].shape, None)) is None:
+            return super()._reduced(arrays, axes, combine, start)
+        starts = [np.int32(0), *(np.array(start, x.dtype) for x in arrays)]
+        bits, *found = lax.reduce(
+            [bits, *arrays], starts, lambda a, b: [a[0] | b[0], *map(combine, a[1:], b[1:])], axes
+        )
+        self._keep(bits)
+        return found
+
+    def fold(self, step: Callable[[Array, Array], Array], state: Array, items: Array) -> Array:
+        waiting, self._bits = self._bits, {}  # What is reduced inside a loop cannot leave it.
+        found = super().fold(step, state, items)
+        self._bits = waiting
+        return found
 
 
 JAX = Jax(jnp)

@@ -9,12 +9,15 @@ import numpy as np
 from numpy import ndarray
 
 from streammetrics._backends import Array, Shape
-from streammetrics._backends.base import Bounds, Cells
+from streammetrics._backends.base import Bounds, Cells, both
 from streammetrics._backends.jax import JAX as xp
+from streammetrics._backends.jax import JointChecks
+from streammetrics._engine.groups import ComputeGroup, Measured
 from streammetrics._engine.plan import Plan
 from streammetrics._engine.recipe import Measurable, Member
 from streammetrics._inputs.errors import InputError
 from streammetrics._inputs.rules import FINITE_WEIGHTS
+from streammetrics._inputs.samples import Samples
 from streammetrics._inputs.schema import START_AGAIN, Schema, require_same_width
 from streammetrics._state.statistics import Statistic
 from streammetrics._state.variable import Variable
@@ -22,6 +25,7 @@ from streammetrics._stateless import packing
 from streammetrics._stateless.packing import HEADER_SIZE, Header, Open, Sketched, Slots, Sums, split
 
 _EXACT_IN_FLOAT32 = 1 << 24
+_MOST_JOINT_CHECKS = 31
 # Sums of larger weights, and of their products with squared errors, could overflow in float32.
 _FLOAT32_WEIGHTS = FINITE_WEIGHTS._replace(
     expected="be finite (not NaN) and, since JAX sums in float32, within 1e20",
@@ -73,21 +77,35 @@ class _Step:
         self.checks: list[_Check] = []
         self.amounts: dict[int, Any] = {}
         self.schemas: dict[int, Schema] = {}
-        found = []
-        for group in plan.groups:
-            if xp.widest(None) == xp.float32:
-                rules = group.rules.items()
-                group.rules = {_FLOAT32_WEIGHTS if x is FINITE_WEIGHTS else x: i for x, i in rules}
-            block = group.with_items(xp, group.arranged(xp, inputs)).flat(xp, group.layout)
-            measured = group.scored(xp, group.measure(xp, block))
-            assert measured is not None  # A plan has no group for an empty batch.
-            found.append(measured)
-            errors = (str(group.error(rule, members)) for rule in group.rules)
-            self.checks += map(_Check._make, zip(measured.verdicts, errors, strict=True))
+        found = [self._measured(group, members, inputs) for group in plan.groups]
         for assignment in plan.assignments:
             metric, measured = members[assignment.member].metric, found[assignment.group]
             amounts = assignment.amounts(xp, measured)
             self._assign(metric, amounts, assignment.recipe.schema, measured.counted)
+
+    def _measured(
+        self, group: ComputeGroup, members: Sequence[Member], inputs: Sequence[Array]
+    ) -> Measured:
+        """Measure the batch for one compute group, and note the checks of its rules."""
+        if xp.widest(None) == xp.float32:
+            rules = group.rules.items()
+            group.rules = {_FLOAT32_WEIGHTS if x is FINITE_WEIGHTS else x: i for x, i in rules}
+        joint = JointChecks()
+        block = group.with_items(xp, group.arranged(xp, inputs)).flat(joint, group.layout)
+        samples = Samples(xp, group.layout, block)
+        y, p, weights = samples.y, samples.p, samples.weights
+        joined = [rule for rule in group.rules if rule.provided is None][:_MOST_JOINT_CHECKS]
+        for rule in joined:
+            values = rule.values(xp, y, p, weights)
+            counts = None if weights is None or values is weights else xp.nonzero(weights)
+            joint.check_later(both(xp.broken(values, rule.bounds), counts))
+        measured = group.scored(joint, group.measure(joint, block, is_checked=True))
+        assert measured is not None  # A plan has no group for an empty batch.
+        verdicts = dict(zip(joined, joint.verdicts(), strict=True))
+        for rule in group.rules:
+            holds = verdicts[rule] if rule in verdicts else rule.holds(xp, y, p, weights)
+            self.checks.append(_Check(holds, str(group.error(rule, members))))
+        return measured
 
     def _assign(
         self, metric: Measurable, amounts: Sequence[Statistic], schema: Schema, count: Array

@@ -89,6 +89,28 @@ def test_one_nan_among_many_scores_is_noticed(width):
         metric.stateless_result(stepped(metric, [(np.zeros(100, int), p)]))
 
 
+@pytest.mark.parametrize("width", [4, 40])
+@pytest.mark.parametrize("make", [sm.SparseCategoricalAccuracy, sm.SparseTopKCategoricalAccuracy])
+def test_checks_that_share_a_reduction_name_their_own_rule(make, width):
+    metric, y, p = make(), np.zeros(100, int), np.zeros((100, width))
+    last = np.arange(100) == 99
+    bad_scores, bad_labels = (y, np.where(last[:, None], np.nan, p)), (y + width * last, p)
+    for batch, message in [(bad_scores, "y_pred must not hold NaN"), (bad_labels, "class ids")]:
+        with pytest.raises(ValueError, match=message):
+            metric.stateless_result(stepped(metric, [(*batch, np.ones(100))]))
+        assert metric.stateless_result(stepped(metric, [(*batch, 1.0 - last)])) == 1
+
+
+def test_a_column_of_predictions_under_grad_and_vmap():
+    metric, p = sm.MeanAbsoluteError(), np.ones((2, 100, 1))
+
+    def objective(p):
+        return p.sum(), metric.stateless_update_state(metric.stateless_reset_state(), 3 * p, p)
+
+    _, values = jax.jit(jax.vmap(jax.grad(objective, has_aux=True)))(p)
+    assert metric.stateless_result(metric.stateless_merge(values)) == 2
+
+
 @each(TYPICAL[::3])
 def test_x64(case):
     metric, weights = case.make(), weights_for(48) / 3
