@@ -42,6 +42,11 @@ def _axes(x: Array, axis: Axes) -> tuple[int, ...]:
     return normalize_axis_tuple(tuple(range(x.ndim)) if axis is None else axis, x.ndim)
 
 
+def _start(x: Array, value: float) -> Array:
+    """The first value of a reduction. Under `shard_map`, JAX 0.6 wants it to vary as `x` does."""
+    return lax.full_like(x, value, shape=())
+
+
 @functools.partial(jax.jit, static_argnums=(1, 2, 3), inline=True)
 def _in_one_pass(arrays: list[Array], axes: Shape, combine: Combine, start: float) -> list[Array]:
     """Reduce arrays of one shape and type.
@@ -49,11 +54,10 @@ def _in_one_pass(arrays: list[Array], axes: Shape, combine: Combine, start: floa
     On a CPU, XLA writes the operand of a plain reduction to memory and reduces it in stages. A
     reduction of several operands becomes one loop with whatever computes them, so one gets a twin.
     """
-    neutral = np.array(start, arrays[0].dtype)
     if len(arrays) == 1:
-        pair = [arrays[0], jnp.full_like(arrays[0], neutral)]
+        pair = [arrays[0], lax.full_like(arrays[0], start)]
         return [combine(*_in_one_pass(pair, axes, combine, start))]
-    starts = [neutral] * len(arrays)
+    starts = [_start(x, start) for x in arrays]
     return list(lax.reduce(arrays, starts, lambda a, b: list(map(combine, a, b)), axes))
 
 
@@ -332,7 +336,7 @@ class JointChecks(Jax):
                 bits = bits.ravel() if bits.shape[-1] <= _SHORT_ROW else bits
                 found |= _in_one_pass([bits], _axes(bits, None), lax.bitwise_or, 0)[0]
             else:
-                found |= lax.reduce(bits, np.int32(0), lax.bitwise_or, _axes(bits, None))
+                found |= lax.reduce(bits, _start(bits, 0), lax.bitwise_or, _axes(bits, None))
         return [found & (1 << check) == 0 for check in range(self._checks)]
 
     def flat(self, x: Array, has_rows: bool) -> Array:
@@ -350,7 +354,7 @@ class JointChecks(Jax):
     ) -> list[Array]:
         if (bits := self._bits.pop(arrays[0].shape, None)) is None:
             return super()._reduced(arrays, axes, combine, start)
-        starts = [np.int32(0), *(np.array(start, x.dtype) for x in arrays)]
+        starts = [_start(bits, 0), *(_start(x, start) for x in arrays)]
         bits, *found = lax.reduce(
             [bits, *arrays], starts, lambda a, b: [a[0] | b[0], *map(combine, a[1:], b[1:])], axes
         )

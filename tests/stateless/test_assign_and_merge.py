@@ -121,7 +121,9 @@ def test_pmap_and_shard_map(platform):
         def on_shard(values, y, p):
             return [x[None] for x in update([x[0] for x in values], y[0], p[0])]
 
-        mapped = jax.shard_map(on_shard, mesh=mesh, in_specs=P("d"), out_specs=P("d"))
+        if (shard_map := getattr(jax, "shard_map", None)) is None:  # JAX 0.6.0.
+            from jax.experimental.shard_map import shard_map
+        mapped = shard_map(on_shard, mesh=mesh, in_specs=P("d"), out_specs=P("d"))
         for step in (jax.pmap(update), jax.jit(mapped)):
             values = [np.stack([x, x]) for x in val.stateless_reset_state()]
             for batch in zip(y, p):

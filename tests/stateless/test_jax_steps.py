@@ -89,7 +89,7 @@ def test_one_nan_among_many_scores_is_noticed(width):
         metric.stateless_result(stepped(metric, [(np.zeros(100, int), p)]))
 
 
-@pytest.mark.parametrize("width", [4, 40])
+@pytest.mark.parametrize("width", [8, 40])
 @pytest.mark.parametrize("make", [sm.SparseCategoricalAccuracy, sm.SparseTopKCategoricalAccuracy])
 def test_checks_that_share_a_reduction_name_their_own_rule(make, width):
     metric, y, p = make(), np.zeros(100, int), np.zeros((100, width))
