@@ -332,11 +332,9 @@ class JointChecks(Jax):
         """Whether each check holds, in the order in which they were added."""
         found = jnp.int32(0)
         for bits in self._bits.values():
-            if bits.size > _FEW_VALUES:
-                bits = bits.ravel() if bits.shape[-1] <= _SHORT_ROW else bits
-                found |= _in_one_pass([bits], _axes(bits, None), lax.bitwise_or, 0)[0]
-            else:
-                found |= lax.reduce(bits, _start(bits, 0), lax.bitwise_or, _axes(bits, None))
+            bits = bits if bits.ndim > 1 and bits.shape[-1] > _SHORT_ROW else bits.ravel()
+            # XLA cannot run a plain `lax.reduce` of this kind across CPU devices.
+            found |= _in_one_pass([bits], _axes(bits, None), lax.bitwise_or, 0)[0]
         return [found & (1 << check) == 0 for check in range(self._checks)]
 
     def flat(self, x: Array, has_rows: bool) -> Array:
