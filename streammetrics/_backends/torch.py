@@ -235,6 +235,13 @@ class Torch(Backend):
     def at(self, x: Tensor, ids: Tensor) -> Tensor:
         return x.gather(-1, ids.long().expand(*x.shape[:-1], -1))
 
+    def pick(self, x: Tensor, ids: Tensor) -> Array:
+        if not (self.is_compiling() and x.requires_grad):
+            return super().pick(x, ids)
+        # The gradient of `gather` puts the classes last in memory. After a convolution whose image
+        # size changes, that crashes Inductor. It fuses this sum, which keeps the layout.
+        return self.where(self.columns(x) == ids[..., None], x, 0.0).sum(-1)
+
     def top_ids(self, x: Tensor, k: int) -> Tensor:
         return x.topk(k).indices
 

@@ -225,3 +225,23 @@ def test_torch_func_gives_the_gradients_of_autograd(case):
 def test_an_update_under_torch_func_says_what_works():
     with pytest.raises(ValueError, match=r"inside torch\.func.*outside"):
         torch.func.vmap(lambda x: sm.Sum().update_state(x) or x)(torch.ones(2))
+
+
+def test_a_segmentation_loss_compiles_for_a_new_image_size():
+    """Inductor crashed in the backward pass of the convolutions."""
+    functional = torch.nn.functional
+    first, inner, last = (torch.nn.Conv2d(a, 4, 3, padding=1) for a in (3, 4, 8))
+    loss = losses.SparseCategoricalCrossentropy(from_logits=True, axis=1, ignore_class=255)
+
+    def u_net(x):
+        fine = first(x).relu()
+        coarse = functional.interpolate(inner(functional.max_pool2d(fine, 2)), scale_factor=2)
+        return last(torch.cat([fine, coarse], 1))
+
+    step = torch.compile(lambda x, y: loss(y, u_net(x)))
+    for size in (16, 24):
+        x, y = torch.randn(2, 3, size, size), torch.randint(4, (2, size, size))
+        y[:, 0] = 255
+        values = step(x, y), functional.cross_entropy(u_net(x), y, ignore_index=255)
+        found, expected = (torch.autograd.grad(value, first.weight)[0].numpy() for value in values)
+        assert_close(found, expected, 1e-3, 1e-6)
