@@ -320,3 +320,18 @@ def test_psnr():
     assert sm.PSNR(1.0)(*batch) == close((20 + 40) / 2)
     assert of_torchmetrics(theirs(1.0, dim=(1, 2, 3)), *batch) == close(30)
     assert of_torchmetrics(theirs(1.0), *batch) == close(-10 * math.log10((1e-2 + 1e-4) / 2))
+
+
+@checks("Macro F1 with a label that is never true and never predicted")
+def test_macro_f1_with_an_absent_label():
+    y = [[1, 0, 0], [0, 1, 0]]
+    assert sm.F1Score("macro", threshold=0.5)(y, y) == 1
+    assert np.mean(sm.F1Score(threshold=0.5)(y, y)) == close(2 / 3)
+    assert sk.f1_score(y, y, average="macro") == close(2 / 3)
+    assert of_torchmetrics(tm.classification.MultilabelF1Score(3), y, y) == close(2 / 3)
+
+
+@checks("MAPE with a target of 0")
+def test_percentage_error_of_a_target_of_zero():
+    assert sm.MeanAbsolutePercentageError()([0.0], [1.0]) == close(100 / 1e-7)
+    assert sk.mean_absolute_percentage_error([0.0], [1.0]) == close(1 / 2.2204e-16)
