@@ -195,6 +195,12 @@ def test_a_collections_bad_batch_does_not_erase_one_that_a_member_was_given(on_d
         member.result()
 
 
+def test_an_epoch_of_ignored_labels_has_no_data(on_device):
+    collection = sm.MetricCollection([sm.BinaryAccuracy(ignore_class=-1)])
+    with pytest.raises(ValueError, match="no data"), collection.epoch():
+        collection.update_state(on_device(np.array([-1, -1])), on_device(np.array([0.2, 0.7])))
+
+
 def test_the_queue_is_bounded_and_drains_in_one_transfer(transfers):
     (y, p), collection = map(torch.tensor, data("binary")), sm.MetricCollection(["auc", "acc"])
     collection(y, p.float())  # The first batch settles the schema, and has a queue of its own.

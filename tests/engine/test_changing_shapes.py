@@ -70,6 +70,30 @@ def test_a_known_plan_does_not_let_unequal_lengths_through(metric, y, p):
         metric.update_state(np.zeros(y), np.zeros(p))
 
 
+def test_the_plan_of_an_empty_batch_does_not_swallow_the_next_one():
+    total = sm.Sum()
+    for rows in (3, 4, 0, 5):
+        total.update_state(np.ones(rows))
+    assert total.result() == 12
+
+
+def test_a_spare_axis_is_not_taken_for_one_of_any_length():
+    metric = sm.MeanSquaredError()
+    for rows in (6, 7):
+        metric.update_state(np.zeros(rows), np.zeros((rows, 1)))
+    with pytest.raises(sm.InputError, match="shape"):
+        metric.update_state(np.zeros(8), np.zeros((8, 3)))
+
+
+def test_each_epoch_settles_anew_what_a_shape_means():
+    metric = sm.F1Score("micro", num_classes=3)
+    y, p = np.array([[0, 1, 0], [1, 0, 0]]), np.array([[0, 0, 1], [1, 0, 0]])
+    longer = np.zeros((4, 5), int)
+    assert fed(metric, longer, longer)(y, p) == 24 / 26  # Both are sequences of class ids.
+    metric.reset_state()
+    assert metric(y, p) == 0.5  # Now they are one-hot rows.
+
+
 def test_a_known_plan_does_not_vouch_for_labels_beside_fewer_classes():
     metric = fed(sm.SparseCategoricalAccuracy(), np.full(8, 4), np.ones((8, 5)))
     with pytest.raises(sm.InputError, match="y_true"):

@@ -200,3 +200,11 @@ def test_twins_with_different_pasts_share_a_batch_and_nothing_else(case, rows, i
     for twin, past in zip(twins, pasts, strict=True):
         whole = map(np.concatenate, zip(past, shared, strict=True))
         assert_right(twin.result(), case.expected(*whole))
+
+
+def test_a_member_may_be_updated_alone_between_the_batches_of_its_collection():
+    member = sm.MeanAbsoluteError(name="mae")
+    collection = sm.MetricCollection([member])
+    for subject, error in [(collection, 1), (member, 2), (collection, 3), (member, 10)]:
+        subject.update_state([0], [error])
+    assert member.result() == 4

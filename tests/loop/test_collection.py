@@ -202,3 +202,10 @@ class TestEpochs:
         monkeypatch.setitem(sys.modules, "tqdm.auto", None)
         with pytest.raises(ImportError, match=r"streammetrics\[progress\]"):
             sm.MetricCollection(["mae"]).evaluate([(Y, P)], progress=True)
+
+
+def test_one_weight_for_all_rows_counts_once_for_each_of_them_in_a_loss():
+    collection = sm.MetricCollection(["mae", sm.Mean(name="loss")])
+    collection.update_state([0, 0, 0], [1, 1, 1], 2.0, loss=1.0)
+    collection.update_state([0], [1], 2.0, loss=5.0)
+    assert collection.result()["loss"] == 2
