@@ -24,7 +24,7 @@ from streammetrics._backends.base import (
 from streammetrics._backends.jax_jit import USE_STATELESS, active_jit
 from streammetrics._backends.numpy import NUMPY
 from streammetrics._backends.numpy_types import plain, widened
-from streammetrics._backends.versions import require_version
+from streammetrics._backends.versions import is_older, require_version
 
 require_version("jax")
 
@@ -42,9 +42,12 @@ def _axes(x: Array, axis: Axes) -> tuple[int, ...]:
     return normalize_axis_tuple(tuple(range(x.ndim)) if axis is None else axis, x.ndim)
 
 
-def _start(x: Array, value: float) -> Array:
-    """The first value of a reduction. Under `shard_map`, JAX 0.6 wants it to vary as `x` does."""
-    return lax.full_like(x, value, shape=())
+def _filled(x: Array, value: float, shape: Shape = ()) -> Array:
+    """A constant in the type of `x`. Under `shard_map`, it counts as varying where `x` does."""
+    constant = lax.full_like(x, value, shape=shape)
+    if is_older("jax", "0.6.1") and (axes := jax.typeof(x).vma):  # Later releases see to it.
+        return lax.pvary(constant, tuple(axes))
+    return constant
 
 
 @functools.partial(jax.jit, static_argnums=(1, 2, 3), inline=True)
@@ -55,9 +58,9 @@ def _in_one_pass(arrays: list[Array], axes: Shape, combine: Combine, start: floa
     reduction of several operands becomes one loop with whatever computes them, so one gets a twin.
     """
     if len(arrays) == 1:
-        pair = [arrays[0], lax.full_like(arrays[0], start)]
+        pair = [arrays[0], _filled(arrays[0], start, arrays[0].shape)]
         return [combine(*_in_one_pass(pair, axes, combine, start))]
-    starts = [_start(x, start) for x in arrays]
+    starts = [_filled(x, start) for x in arrays]
     return list(lax.reduce(arrays, starts, lambda a, b: list(map(combine, a, b)), axes))
 
 
@@ -302,7 +305,7 @@ class Jax(Backend):
         # It runs at most once. Unlike `lax.cond`, a loop leaves donated words where they are.
         waiting, words = lax.while_loop(
             lambda state: state[0] + count > length,
-            lambda state: (jnp.zeros_like(state[0]), on_host(state[1])),
+            lambda state: (_filled(state[0], 0), on_host(state[1])),
             (words[0].astype(jnp.int32), words),
         )
         for index, values in enumerate(rows):
@@ -352,7 +355,7 @@ class JointChecks(Jax):
     ) -> list[Array]:
         if (bits := self._bits.pop(arrays[0].shape, None)) is None:
             return super()._reduced(arrays, axes, combine, start)
-        starts = [_start(bits, 0), *(_start(x, start) for x in arrays)]
+        starts = [_filled(bits, 0), *(_filled(x, start) for x in arrays)]
         bits, *found = lax.reduce(
             [bits, *arrays], starts, lambda a, b: [a[0] | b[0], *map(combine, a[1:], b[1:])], axes
         )

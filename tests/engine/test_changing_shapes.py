@@ -78,11 +78,11 @@ def test_the_plan_of_an_empty_batch_does_not_swallow_the_next_one():
 
 
 def test_a_spare_axis_is_not_taken_for_one_of_any_length():
-    metric = sm.MeanSquaredError()
+    metric = sm.SparseCategoricalAccuracy()
     for rows in (6, 7):
-        metric.update_state(np.zeros(rows), np.zeros((rows, 1)))
+        metric.update_state(np.zeros((rows, 1)), np.zeros((rows, 5)))
     with pytest.raises(sm.InputError, match="shape"):
-        metric.update_state(np.zeros(8), np.zeros((8, 3)))
+        metric.update_state(np.zeros((8, 3)), np.zeros((8, 5)))
 
 
 def test_each_epoch_settles_anew_what_a_shape_means():

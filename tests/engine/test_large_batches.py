@@ -134,3 +134,16 @@ def test_a_large_batch_after_the_main_thread_has_ended(late, has_run_before):
         {late}
     """
     assert output_of(program, OMP_NUM_THREADS="4").split() == ["2000000.0"] * (1 + has_run_before)
+
+
+@pytest.mark.parametrize("classes", [3, 70, 200])
+def test_every_block_of_a_large_batch_counts(classes, rng):
+    """The blocks' tables are joined all at once, a few at a time, or not at all."""
+    y, p = rng.integers(classes, size=(2, 1_500_000))
+    expected = np.bincount(y * classes + p).reshape(classes, classes)
+    np.testing.assert_array_equal(sm.ConfusionMatrix(classes)(y, p), expected)
+
+
+def test_small_batches_that_nobody_reads_do_not_pile_up():
+    metric, y = sm.MeanAbsoluteError(), np.zeros(4096)
+    assert peak_memory(lambda: [metric.update_state(y, y) for _ in range(1000)]) < 16 * MIB

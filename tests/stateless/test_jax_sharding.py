@@ -8,7 +8,10 @@ import pytest
 from catalog import LOSSES, TYPICAL, assert_close, weights_for
 from fresh_process import output_of
 
-pytest.importorskip("jax")
+jax = pytest.importorskip("jax")
+
+HAS_EXPLICIT_AXES = tuple(jax.__version_info__) >= (0, 7, 2)
+KINDS = ["Auto", "Explicit"] if HAS_EXPLICIT_AXES else ["Auto"]
 
 LOSS_CASES = list({x.cls: x for x in reversed(LOSSES)}.values())
 RUNS = [
@@ -28,7 +31,7 @@ def weights_of(case):
 
 
 PROGRAM = """
-import json, sys
+import contextlib, json, sys
 import jax
 from jax.sharding import AxisType, NamedSharding, PartitionSpec
 sys.path += {tests!r}
@@ -36,7 +39,7 @@ from test_jax_sharding import RUNS, weights_of
 
 def outcome(case, axes, split):
     kind = AxisType.Explicit if axes == "explicit" else AxisType.Auto
-    mesh = jax.make_mesh((2, 2), ("rows", "classes"), (kind, kind))
+    mesh = jax.make_mesh((2, 2), ("rows", "classes"), axis_types=(kind, kind))
 
     def spread(x):
         has_classes = split == "classes" and x.ndim > 1 and x.shape[-1] == 4
@@ -44,7 +47,7 @@ def outcome(case, axes, split):
         return jax.device_put(x, NamedSharding(mesh, PartitionSpec(*spec)))
 
     subject, batch = case.make(), [spread(x) for x in (*case.data(), weights_of(case))]
-    with jax.set_mesh(mesh):
+    with getattr(jax, "set_mesh", contextlib.nullcontext)(mesh):
         if isinstance(subject, sm.losses.Loss):
             value, gradient = jax.jit(jax.value_and_grad(subject, 1))(*batch)
             assert np.isfinite(gradient).all() and np.any(gradient)
@@ -72,12 +75,16 @@ def outcomes():
 @pytest.mark.parametrize("position", range(len(RUNS)), ids=["-".join(map(str, x)) for x in RUNS])
 def test_sharded_input_gives_the_reference(position, outcomes):
     case, found = RUNS[position][0], outcomes[position]
+    if RUNS[position][1] == "explicit" and not HAS_EXPLICIT_AXES:
+        assert "needs jax 0.7.2 or newer" in found
+        assert f"found {jax.__version__}" in found
+        return
     assert not isinstance(found, str), found
     assert_close(found, case.expected(*case.data(), sample_weight=weights_of(case)), 1e-5)
 
 
 def test_a_sharded_stream_overflows_the_buffer_of_the_default_auc():
-    program = """
+    program = f"""
         import jax
         from jax.sharding import AxisType, NamedSharding, PartitionSpec
         from sklearn.metrics import roc_auc_score
@@ -85,29 +92,32 @@ def test_a_sharded_stream_overflows_the_buffer_of_the_default_auc():
         rng = np.random.default_rng(0)
         y = rng.integers(2, size=(12, 10_000))
         p = rng.normal(y).astype(np.float32)
-        for kind in (AxisType.Explicit, AxisType.Auto):
-            rows = NamedSharding(jax.make_mesh((4,), ("rows",), (kind,)), PartitionSpec("rows"))
+        for kind in {KINDS}:
+            mesh = jax.make_mesh((4,), ("rows",), axis_types=(AxisType[kind],))
+            rows = NamedSharding(mesh, PartitionSpec("rows"))
             metric = sm.AUC()
             step, values = jax.jit(metric.stateless_update_state), metric.stateless_reset_state()
             for batch in zip(y, p):
                 values = step(values, *jax.device_put(batch, rows))
             print(metric.stateless_result(values) - roc_auc_score(y.ravel(), p.ravel()))
     """
-    assert_close(np.array(output_of(program, **FOUR_DEVICES).split(), float), [0, 0])
+    assert_close(np.array(output_of(program, **FOUR_DEVICES).split(), float), [0] * len(KINDS))
 
 
 def test_a_sharded_batch_reaches_its_few_cells_of_a_large_table():
-    program = """
+    program = f"""
         import jax
         from jax.sharding import AxisType, NamedSharding, PartitionSpec
 
         y, p = np.array([[0, 0, 5, 199, 0, 5, 5, 0], [0, 0, 5, 199, 0, 0, 5, 0]])
-        for kind in (AxisType.Explicit, AxisType.Auto):
-            rows = NamedSharding(jax.make_mesh((4,), ("rows",), (kind,)), PartitionSpec("rows"))
+        for kind in {KINDS}:
+            mesh = jax.make_mesh((4,), ("rows",), axis_types=(AxisType[kind],))
+            rows = NamedSharding(mesh, PartitionSpec("rows"))
             metric = sm.ConfusionMatrix(200)
             step = jax.jit(metric.stateless_update_state)
             values = step(metric.stateless_reset_state(), *jax.device_put((y, p), rows))
             table = metric.stateless_result(values)
             print(*table[table != 0])
     """
-    assert_close(np.array(output_of(program, **FOUR_DEVICES).split(), float), [4, 1, 2, 1] * 2)
+    found = np.array(output_of(program, **FOUR_DEVICES).split(), float)
+    assert_close(found, [4, 1, 2, 1] * len(KINDS))
