@@ -7,6 +7,7 @@ along them into a few long passes.
 import functools
 import math
 from collections.abc import Callable, Sequence
+from types import SimpleNamespace
 from typing import Any, Self
 
 import numpy as np
@@ -26,6 +27,13 @@ _UNSIGNED = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
 def _largest(x: ndarray) -> Any:
     """NaN if there is one. `argmax` starts three times as fast as `max`."""
     return x.item(x.argmax()) if x.size < 4 * SHORT else np.maximum.reduce(x, None).item()
+
+
+def _as_writable(x: ndarray) -> ndarray:
+    """A view for `argmax`, which would copy a read-only array, such as the view of a tensor."""
+    interface = x.__array_interface__
+    interface["data"] = interface["data"][0], False
+    return np.asarray(SimpleNamespace(__array_interface__=interface, base=x))
 
 
 def _is_from_zero_to(x: ndarray, high: float) -> bool:
@@ -218,7 +226,7 @@ class NumPy(Backend):
 
     def _argmax(self, x: ndarray) -> Array:
         if not (x.flags.fnc and x.shape[-1] < SHORT_ROW):
-            return x.argmax(-1)
+            return (x if x.flags.writeable or x.size < 32 * SHORT else _as_writable(x)).argmax(-1)
         last = x.shape[-1] - 1
         at_maximum = (x == self.row_max(x)[:, None]).view(np.uint8)
         countdown = np.arange(last, -1, -1, dtype=np.uint8)

@@ -46,7 +46,13 @@ class _Exported:
     __slots__ = ("capsule",)
     capsule: object
 
-    def __dlpack__(self, **_: object) -> Any:
+    def __dlpack__(
+        self,
+        stream: None = None,
+        max_version: object = None,
+        dl_device: None = None,
+        copy: None = None,
+    ) -> Any:
         return self.capsule
 
 

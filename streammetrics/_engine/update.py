@@ -67,7 +67,8 @@ def update(owner: Owner, given: Sequence[object]) -> None:
     with stream.lock:
         # First, the queue that earlier batches of this kind have opened.
         if stream.queues:
-            queue = stream.queues.get(stream.runners.get(signature))  # type: ignore[arg-type]
+            known = stream.runners.entries.get(signature) or stream.runners.get(signature)
+            queue = stream.queues.get(known)  # type: ignore[arg-type]
             if queue is not None:
                 if queue.take(inputs):
                     return
