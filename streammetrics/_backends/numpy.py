@@ -18,7 +18,7 @@ from streammetrics._backends.base import Array, Backend, Bounds, Cells, DType, G
 from streammetrics._backends.numpy_sums import SHORT
 from streammetrics._backends.numpy_types import BFLOAT16, PLAIN_TYPES, rounded, widened
 
-SHORT_ROW, LONG_ROW, MANY_ROWS = 64, 512, 256
+SHORT_ROW, LONG_ROW, MANY_ROWS = 32, 512, 256
 # Within this of 0, a logit's exponential is far from both ends of float32.
 _MODERATE_LOGIT = 40
 _UNSIGNED = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
