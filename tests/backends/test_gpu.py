@@ -57,7 +57,7 @@ def test_an_ignored_label_counts_nowhere(case, ignored, on_gpu):
 @each([case for case in IGNORING if case.kind != "binary" and case.cls is not sm.Accuracy])
 def test_a_wild_label_leaves_its_batch_out_and_the_context_intact(case, on_gpu):
     (y, p), metric = case.data(), case.make()
-    metric.update_state(on_gpu(np.where(y == 1, 10**6, y)), on_gpu(p))
+    metric.update_state(on_gpu(np.where(y == 1, 2**32 + 1, y)), on_gpu(p))
     metric.update_state(on_gpu(y), on_gpu(p))
     with pytest.raises(ValueError, match=r"y_true.*1 batch was left out"):
         metric.result()
