@@ -167,7 +167,7 @@ class Jax(Backend):
         self, arrays: list[Array], axes: Shape, combine: Combine = lax.add, start: int = 0
     ) -> list[Array]:
         """Reduce integer arrays of one shape."""
-        return _in_one_pass(arrays, axes, combine, start)
+        return list(_in_one_pass(arrays, axes, combine, start))
 
     def sum(self, x: Array, axis: Axes = None) -> Array:
         if x.dtype.kind == "i" and x.size > _FEW_VALUES:
@@ -360,7 +360,7 @@ class JointChecks(Jax):
             [bits, *arrays], starts, lambda a, b: [a[0] | b[0], *map(combine, a[1:], b[1:])], axes
         )
         self._keep(bits)
-        return found
+        return list(found)
 
     def fold(self, step: Callable[[Array, Array], Array], state: Array, items: Array) -> Array:
         waiting, self._bits = self._bits, {}  # What is reduced inside a loop cannot leave it.
