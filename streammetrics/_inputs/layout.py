@@ -246,8 +246,9 @@ def weight_view(given: Shape, wanted: Shape, argument: str = "sample_weight") ->
         shape = [length for axis, length in enumerate(given) if axis not in view.dropped]
         for axis in view.added:
             shape.insert(axis, 1)
+        # `length in (1, full)` goes wrong under `torch.compile` if only one of them is a symbol.
         if all(given[axis] == 1 for axis in view.dropped) and all(
-            length in (1, full) for length, full in zip(shape, wanted, strict=True)
+            length == full or length == 1 for length, full in zip(shape, wanted, strict=True)
         ):
             return view
     raise InputError(

@@ -245,3 +245,15 @@ def test_a_segmentation_loss_compiles_for_a_new_image_size():
         values = step(x, y), functional.cross_entropy(u_net(x), y, ignore_index=255)
         found, expected = (torch.autograd.grad(value, first.weight)[0].numpy() for value in values)
         assert_close(found, expected, 1e-3, 1e-6)
+
+
+def test_weights_of_a_fixed_length_fit_rows_of_a_symbolic_one():
+    y, p, weights = torch.zeros(3, 2), torch.ones(3, 2), torch.tensor([1.0, 0, 5])
+    for x in (y, p):
+        torch._dynamo.maybe_mark_dynamic(x, 0)
+    assert whole(losses.MeanAbsoluteError())(y, p, weights).item() == 2
+
+
+def test_the_ssim_loss_compiles_with_dynamic_shapes():
+    y, p, loss = torch.rand(3, 24, 26, 2), torch.rand(3, 24, 26, 2), losses.SSIM()
+    assert_close(whole(loss, dynamic=True)(y, p).item(), loss(y.numpy(), p.numpy()), 1e-5)

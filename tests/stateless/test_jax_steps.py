@@ -114,7 +114,7 @@ def test_a_column_of_predictions_under_grad_and_vmap():
 @each(TYPICAL[::3])
 def test_x64(case):
     metric, weights = case.make(), weights_for(48) / 3
-    with (getattr(jax, "enable_x64", None) or jax.experimental.enable_x64)():
+    with (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64():
         found = metric.stateless_result(stepped(metric, halves(*case.data(), weights)))
     assert_close(found, case.make()(*case.data(), weights), 1e-12)
 

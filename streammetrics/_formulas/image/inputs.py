@@ -77,7 +77,7 @@ def pixel_rules(settings: Mapping[str, Any], spec: BatchSpec) -> list[Rule]:
     image_shape(settings, spec)
     high = settings["max_val"]
     bounds = Bounds(-high * (0.5 + ROUNDING), high * (1 + ROUNDING), allows_nan=True)
-    expected = f"lie in [{-high / 2:g}, {high:g}], since max_val={high:g}"
+    expected = "lie in [-max_val / 2, max_val]"  # `torch.compile` cannot format a symbolic number.
     fix = "Set max_val to the width of the pixels' range: 255 for [0, 255], or 2 for [-1, 1]."
     return [Rule("y_true", expected, fix, bounds, _true_pixels)]
 

@@ -5,6 +5,7 @@ The formulas work on planes, which are arrays of shape `(images * channels, heig
 
 import functools
 import math
+import operator
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -69,7 +70,9 @@ class _Comparison(NamedTuple):
 
     @classmethod
     def of(cls, max_val: float, size: int, sigma: float, k1: float, k2: float) -> "_Comparison":
-        return cls(GaussianWindow(size, sigma), (k1 * max_val) ** 2, (k2 * max_val) ** 2)
+        # Under `torch.compile(dynamic=True)` the size is a symbol, and `index` makes it a number.
+        window = GaussianWindow(operator.index(size), sigma)
+        return cls(window, (k1 * max_val) ** 2, (k2 * max_val) ** 2)
 
     def dissimilarity(self, xp: Backend, y: Array, p: Array, with_luminance: bool = True) -> Array:
         """For each plane, the mean over its windows of 1 - SSIM."""

@@ -155,6 +155,7 @@ def test_the_default_scales_equal_tf_image_on_the_smallest_image():
 
 def in_torch(loss, compiled=False):
     torch = pytest.importorskip("torch")
+    torch.compiler.reset()
     loss = torch.compile(loss, backend="aot_eager", fullgraph=True) if compiled else loss
 
     def value_and_gradient(y, p, weights):

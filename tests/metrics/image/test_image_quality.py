@@ -134,7 +134,7 @@ def test_perfect_and_opposite_images():
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
-        (lambda y, p: (255 * y, 255 * p), r"y_true must lie in \[-0.5, 1\].*max_val"),
+        (lambda y, p: (255 * y, 255 * p), r"y_true must lie in .*Set max_val"),
         (lambda y, p: (2 * y - 1, p), r"first at index \(0, 0, 0, \d\).*max_val"),
         (lambda y, p: (y, p[:, :-1]), r"same shape.*\(6, 24, 37, 3\) and \(6, 23, 37, 3\)"),
         (lambda y, p: (y, p[..., :1]), "same shape"),
